@@ -1,0 +1,1 @@
+"""Fast replacements for minibert's operations. They know arrays, and nothing of the model."""

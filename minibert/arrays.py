@@ -1,0 +1,24 @@
+"""The types that every operation shares, and the one legend of shapes.
+
+B  sequences in the batch      H  hidden size         F  feed-forward size
+T  the longest one's length    A  attention heads     L  layers
+N  tokens in the batch         D  head size, H / A    V  vocabulary size
+
+`dx` is always the gradient of the loss with respect to `x`, and has the shape of `x`.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+from typing_extensions import TypeVar
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+Gradient = TypeVar("Gradient", default=Array)
+
+# Takes the gradient of an operation's output, and returns those of its inputs.
+Backward: TypeAlias = Callable[[Array], Gradient]
+# The same for a loss, whose output is one number. Backpropagation starts with `backward(1.0)`.
+LossBackward: TypeAlias = Callable[[float], Gradient]

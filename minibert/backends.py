@@ -1,0 +1,133 @@
+"""Swap the model's operations for other implementations: a backend's kernels, or your own.
+
+A `@swappable` function is its own NumPy reference, and a backend is a table of replacements.
+"""
+
+import functools
+import importlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+from minibert.messages import MinibertError, listed, log
+
+Operation = Callable[..., Any]
+_Function = TypeVar("_Function", bound=Operation)
+
+# Every swappable operation's reference, by name.
+REFERENCES: dict[str, Operation] = {}
+# Each backend's module. It has KERNELS, a table of replacements, and describe().
+_MODULES: dict[str, str] = {}
+BACKENDS = ("numpy", *_MODULES)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    backend: str = "numpy"
+    replacements: Mapping[str, Operation] = field(default_factory=dict)  # the user's own
+    table: Mapping[str, Operation] = field(default_factory=dict)  # those and the backend's
+
+
+_DEFAULT = _Choice()
+_choice = ContextVar("minibert_choice", default=_DEFAULT)
+
+
+def swappable(reference: _Function) -> _Function:
+    """Register an operation under its name, so that `use` can replace it.
+
+    A replacement takes the same arguments. It may return `NotImplemented` to hand a call that it
+    does not cover back to the reference.
+    """
+    name = reference.__name__
+    REFERENCES[name] = reference
+
+    @functools.wraps(reference)
+    def operation(*args: Any, **kwargs: Any) -> Any:
+        choice = _choice.get()
+        result = NotImplemented
+        if name in choice.table:
+            result = choice.table[name](*args, **kwargs)
+        if result is NotImplemented:
+            result = reference(*args, **kwargs)
+        if isinstance(result, tuple) and callable(result[-1]):
+            return *result[:-1], functools.partial(_run_with, choice, result[-1])
+        return result
+
+    return cast(_Function, operation)
+
+
+def _run_with(choice: _Choice, backward: Operation, *gradients: Any) -> Any:
+    """A backward often runs after the `with` block has ended: give it its forward's table."""
+    token = _choice.set(choice)
+    try:
+        return backward(*gradients)
+    finally:
+        _choice.reset(token)
+
+
+@contextmanager
+def use(backend: str | None = None, /, **replacements: Operation) -> Iterator[str]:
+    """Run a block on a backend, with single operations replaced, or both.
+
+    `with use("cpu"):` swaps all the hot paths, and `with use(softmax=mine):` swaps one. Blocks
+    nest, and your own replacements outrank a backend's. Yields the backend's name.
+    """
+    for name, replacement in replacements.items():
+        if name not in REFERENCES:
+            known = ", ".join(sorted(REFERENCES))
+            raise MinibertError(f"No operation is called {name!r}; these can be swapped: {known}.")
+        if not callable(replacement):
+            raise MinibertError(f"The replacement for {name} must be a function.")
+    outer = _choice.get()
+    backend = outer.backend if backend is None else _resolve(backend)
+    own = {**outer.replacements, **replacements}
+    # A fused kernel would hide a replacement for one of its parts, so it steps aside.
+    kernels = {
+        name: kernel
+        for name, kernel in kernels_of(backend).items()
+        if own.keys().isdisjoint(getattr(kernel, "covers", ()))
+    }
+    token = _choice.set(_Choice(backend, own, kernels | own))
+    try:
+        yield backend
+    finally:
+        _choice.reset(token)
+
+
+def current_backend() -> str:
+    return _choice.get().backend
+
+
+def kernels_of(backend: str) -> dict[str, Operation]:
+    return {} if backend == "numpy" else module_of(backend).KERNELS
+
+
+def module_of(backend: str) -> ModuleType:
+    try:
+        return importlib.import_module(_MODULES[backend])
+    except (ImportError, OSError, ValueError) as error:
+        raise MinibertError(f"The {backend} backend is unavailable: {error}") from error
+
+
+def describe(backend: str) -> str:
+    """What a backend runs on. Raises a MinibertError that says why, if it is unavailable."""
+    return "the NumPy reference" if backend == "numpy" else module_of(backend).describe()
+
+
+def _resolve(backend: str) -> str:
+    if backend in BACKENDS:
+        return backend
+    if backend != "auto":
+        choices = listed(["auto", *BACKENDS])
+        raise MinibertError(f"There is no backend {backend!r}; choose one of {choices}.")
+    for candidate in _MODULES:
+        try:
+            module_of(candidate)
+        except MinibertError as error:
+            log.warning(error)
+        else:
+            return candidate
+    return "numpy"

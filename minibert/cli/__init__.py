@@ -1,0 +1,51 @@
+"""The command line. Each command is a thin call of a public function."""
+
+import io
+import os
+import sys
+
+import typer
+
+from minibert.cli import checking, training, using
+from minibert.messages import MinibertError, printable
+
+app = typer.Typer(
+    help="The BERT to learn from. Start with: minibert demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    checking.demo,
+    checking.gradcheck,
+    using.tokenize,
+    using.fill_mask,
+    using.embed,
+    training.vocab,
+    training.pretrain,
+    training.finetune,
+    using.evaluate,
+    using.predict,
+    using.download,
+    checking.info,
+):
+    app.command()(command)
+
+
+def main(args: list[str] | None = None) -> None:
+    for stream in sys.stdout, sys.stderr:  # on Windows, a pipe is not UTF-8 unless told
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        app(args, prog_name="minibert")
+    except MinibertError as error:
+        message = str(error)
+    except MemoryError:
+        message = "Out of memory; try --accumulate, a shorter --max-length or a smaller model."
+    except OSError as error:
+        message = f"{error.filename or 'A file'}: {error.strerror or error}."
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,78 @@
+"""Commands that show that minibert works on this machine."""
+
+import math
+import platform
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+import minibert
+from minibert.backends import BACKENDS, describe
+from minibert.cli import options as flag
+from minibert.cli import output as out
+from minibert.io.cache import cache_folder, offline
+from minibert.io.datasets import catalogue
+from minibert.messages import MinibertError
+
+
+def demo(
+    output: Annotated[Path, Option(help="Gets a number if it is taken.")] = Path("minibert-demo"),
+    steps: Annotated[int, Option(help="Of pretraining.")] = 3000,
+    backend: flag.Backend = "auto",
+    json: flag.Json = False,
+) -> None:
+    """Pretrain and fine-tune a very small BERT, with no network and no files."""
+    with flag.running_on(backend):
+        metrics = minibert.run_demo(output, steps=steps)
+    out.print_metrics(metrics, json)
+
+
+def gradcheck(seed: flag.Seed = 0, json: flag.Json = False) -> None:
+    """Check every hand-written gradient against finite differences."""
+    print_reports(minibert.check_all_gradients(seed=seed), json)
+
+
+def info(json: flag.Json = False) -> None:
+    """Show the versions, the backends and the data sets."""
+    versions = {"minibert": minibert.__version__, "python": platform.python_version()}
+    for package in ("numpy", "scipy", "numba"):
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            versions[package] = "not installed"
+    backends = {}
+    for name in BACKENDS:
+        try:
+            backends[name] = {"available": True, "detail": describe(name)}
+        except MinibertError as error:
+            backends[name] = {"available": False, "detail": str(error)}
+    data = {"folder": str(cache_folder()), "offline": offline()}
+    sets = {n: {k: e[k] for k in ("task", "licence", "credit")} for n, e in catalogue().items()}
+    if json:
+        out.print_json({"versions": versions, "backends": backends, "data": data | {"sets": sets}})
+        return
+    out.say(", ".join(f"{name} {version}" for name, version in versions.items()))
+    for name, backend in backends.items():
+        out.say(f"Backend {name}: {backend['detail']}")
+    out.say(f"Data folder: {data['folder']}{' (offline)' if offline() else ''}")
+    out.say("Data sets:", ", ".join(f"{name} ({entry['task']})" for name, entry in sets.items()))
+
+
+def print_reports(reports: Iterable[minibert.Report], as_json: bool) -> None:
+    """Exits with status 1 if a check failed."""
+    results = []
+    for report in reports:
+        error = report.error if math.isfinite(report.error) else None
+        results.append({"name": report.name, "error": error, "passed": report.passed})
+        if not as_json:
+            print(report, flush=True)
+    passed = sum(bool(result["passed"]) for result in results)
+    if as_json:
+        out.print_json(results)
+    else:
+        out.say(f"{passed} of {len(results)} checks pass.")
+    if passed < len(results):
+        raise Exit(1)

@@ -1,0 +1,66 @@
+"""The flags that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from minibert.backends import BACKENDS, use
+from minibert.io.columns import Columns
+from minibert.messages import MinibertError, log
+
+_MODEL = "A folder, a name on the Hugging Face hub, or tiny, base, large or chinese."
+_COLUMN = "by name, or by number from 1."
+
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Backend = Annotated[str, Option(help=f"One of auto, {', '.join(BACKENDS)}.")]
+ModelName = Annotated[str, Option(help=_MODEL)]
+Texts = Annotated[list[str] | None, Argument(metavar="[TEXT]...", show_default=False)]
+File = Annotated[Path | None, Option(help="Read the texts from a file instead.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+MaxLength = Annotated[int | None, Option(help="The most tokens in a sequence.")]
+Threshold = Annotated[
+    float | None, Option(help="For qa: by how much a span must beat 'no answer' to be given.")
+]
+TextColumn = Annotated[str | None, Option(help=f"The text, question or prompt: {_COLUMN}")]
+PairColumn = Annotated[str | None, Option(help=f"The second text, or the passage: {_COLUMN}")]
+LabelColumn = Annotated[str | None, Option(help=f"The label, score, tags or answer: {_COLUMN}")]
+ChoicesColumn = Annotated[str | None, Option(help="For choose: the choices, separated by commas.")]
+
+Epochs = Annotated[float | None, Option(help="Passes over the data.  [default: 3]")]
+Steps = Annotated[int | None, Option(help="Optimiser steps, instead of --epochs.")]
+BatchSize = Annotated[int, Option(help="Examples in an optimiser step.")]
+Accumulate = Annotated[int, Option(help="Take each step in this many parts, to save memory.")]
+Rate = Annotated[float | None, Option(help="Peak learning rate.  [default: suits the model]")]
+Warmup = Annotated[float, Option(help="The fraction of the steps over which the rate rises.")]
+WeightDecay = Annotated[float, Option(help="For all but biases and layer norms.")]
+Dropout = Annotated[float | None, Option(help="At every site.  [default: the model's own]")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides all that is random.")]
+SaveEvery = Annotated[int | None, Option(help="Steps between checkpoints.")]
+Resume = Annotated[bool, Option("--resume", help="Go on from the output folder's checkpoint.")]
+
+
+@contextmanager
+def running_on(backend: str) -> Iterator[None]:
+    with use(backend) as name:
+        log.info(f"Backend: {name}")
+        yield
+
+
+def columns_of(
+    text: str | None, pair: str | None, label: str | None = None, choices: str | None = None
+) -> Columns:
+    columns = {
+        "text": text,
+        "pair": pair,
+        "label": label,
+        "choices": choices and choices.split(","),
+    }
+    return {role: name for role, name in columns.items() if name}
+
+
+def require_one_source(texts: list[str] | None, file: Path | None) -> None:
+    if bool(texts) == (file is not None):
+        raise MinibertError("Give either some TEXT or --file.")

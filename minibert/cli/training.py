@@ -1,0 +1,131 @@
+"""Commands that learn something."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+import minibert
+from minibert.cli import options as flag
+from minibert.cli import output as out
+from minibert.io.documents import sentences
+from minibert.io.files import require_new, write_text
+from minibert.io.tokenizer_files import vocabulary_text
+from minibert.model.config import SIZES
+from minibert.tasks.pretrain import corpus_files
+from minibert.training.settings import Settings
+
+Corpus = Annotated[list[str], Argument(help="Text files, folders of them, wikitext2 or sample.")]
+Output = Annotated[Path, Option(help="The folder for the model, its metrics and its plots.")]
+
+
+def vocab(
+    corpus: Corpus,
+    output: Annotated[Path, Option(help="The file to write, a piece a line.")],
+    size: Annotated[int, Option(help="How many pieces.")] = 8000,
+    cased: Annotated[bool, Option("--cased", help="Keep capitals and accents.")] = False,
+    overwrite: flag.Overwrite = False,
+    json: flag.Json = False,
+) -> None:
+    """Learn a WordPiece vocabulary."""
+    require_new(output, overwrite)
+    texts = (text for _, text in sentences(corpus_files(corpus)))
+    tokenizer = minibert.learn_vocabulary(texts, size, lowercase=not cased)
+    write_text(output, vocabulary_text(tokenizer))
+    out.print_metrics({"size": len(tokenizer)}, json)
+
+
+def pretrain(
+    context: Context,
+    corpus: Corpus,
+    output: Output,
+    size: Annotated[str | None, Option(help=f"A new model: {', '.join(SIZES)}.")] = None,
+    model: Annotated[str | None, Option(help="Go on from this model instead.")] = None,
+    vocab: Annotated[str | None, Option(help="A vocabulary file, or a model that has one.")] = None,
+    vocab_size: Annotated[int | None, Option(help="Else learn one.  [default: 8000]")] = None,
+    quick_start: Annotated[
+        bool, Option("--quick-start", help="First weights that learn sooner than the paper's.")
+    ] = False,
+    next_sentence: Annotated[bool, Option(help="Train next-sentence prediction too.")] = True,
+    whole_word: Annotated[bool, Option("--whole-word", help="Mask whole words.")] = False,
+    mask_rate: Annotated[float, Option(help="The fraction of tokens to guess.")] = 0.15,
+    epochs: flag.Epochs = None,
+    steps: flag.Steps = None,
+    batch_size: flag.BatchSize = Settings.batch_size,
+    accumulate: flag.Accumulate = Settings.accumulate,
+    lr: flag.Rate = None,
+    warmup: flag.Warmup = Settings.warmup,
+    weight_decay: flag.WeightDecay = Settings.weight_decay,
+    dropout: flag.Dropout = None,
+    max_length: flag.MaxLength = None,
+    seed: flag.Seed = Settings.seed,
+    save_every: flag.SaveEvery = None,
+    resume: flag.Resume = False,
+    backend: flag.Backend = "auto",
+    json: flag.Json = False,
+) -> None:
+    """Pretrain on plain text, from scratch or from a checkpoint."""
+    with flag.running_on(backend):
+        result = minibert.pretrain(
+            corpus,
+            output=output,
+            size=size,
+            model=model,
+            vocab=vocab,
+            vocab_size=vocab_size,
+            quick_start=quick_start,
+            next_sentence=next_sentence,
+            whole_word=whole_word,
+            mask_rate=mask_rate,
+            settings=_settings(context),
+        )
+    out.print_metrics(result.metrics, json)
+
+
+def finetune(
+    context: Context,
+    task: Annotated[str, Argument(help="classify, regress, tag, qa or choose.")],
+    train: Annotated[str, Option(help="A file, or the name of a data set such as sample.")],
+    output: Output,
+    dev: Annotated[str | None, Option(help="The same.  [default: a tenth of --train]")] = None,
+    model: flag.ModelName = "tiny",
+    frozen: Annotated[
+        bool, Option("--frozen", help="Train only the head, on a learned mix of the layers.")
+    ] = False,
+    text_column: flag.TextColumn = None,
+    pair_column: flag.PairColumn = None,
+    label_column: flag.LabelColumn = None,
+    choices_column: flag.ChoicesColumn = None,
+    epochs: flag.Epochs = None,
+    steps: flag.Steps = None,
+    batch_size: flag.BatchSize = Settings.batch_size,
+    accumulate: flag.Accumulate = Settings.accumulate,
+    lr: flag.Rate = None,
+    warmup: flag.Warmup = Settings.warmup,
+    weight_decay: flag.WeightDecay = Settings.weight_decay,
+    dropout: flag.Dropout = None,
+    max_length: flag.MaxLength = None,
+    seed: flag.Seed = Settings.seed,
+    save_every: flag.SaveEvery = None,
+    resume: flag.Resume = False,
+    backend: flag.Backend = "auto",
+    json: flag.Json = False,
+) -> None:
+    """Train a pretrained model for a task."""
+    with flag.running_on(backend):
+        result = minibert.finetune(
+            task,
+            train,
+            model=model,
+            dev=dev,
+            output=output,
+            columns=flag.columns_of(text_column, pair_column, label_column, choices_column),
+            frozen=frozen,
+            settings=_settings(context),
+        )
+    out.print_metrics(result.metrics, json)
+
+
+def _settings(context: Context) -> Settings:
+    return Settings(**{field.name: context.params[field.name] for field in fields(Settings)})

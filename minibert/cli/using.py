@@ -1,0 +1,204 @@
+"""Commands that use a model as it is."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import minibert
+from minibert.cli import options as flag
+from minibert.cli import output as out
+from minibert.io.examples import Example, read_examples
+from minibert.io.spreadsheet import defused, lines_of
+from minibert.io.text_files import TextFile
+from minibert.messages import MinibertError, log, printable
+from minibert.tasks.inference import file_predictions, table_row
+
+
+def tokenize(
+    texts: flag.Texts = None,
+    file: flag.File = None,
+    model: flag.ModelName = "tiny",
+    json: flag.Json = False,
+) -> None:
+    """Cut texts into WordPiece tokens. --model may also be a vocabulary file."""
+    flag.require_one_source(texts, file)
+    tokenizer = minibert.load_tokenizer(model)
+    encodings = map(tokenizer.encode, (line for _, line in TextFile(file)) if file else texts or [])
+    if json:
+        out.print_json_list(
+            {"tokens": e.tokens, "ids": e.ids, "offsets": e.offsets} for e in encodings
+        )
+        return
+    for encoding in encodings:
+        out.say(*encoding.tokens)
+        out.say(*encoding.ids)
+
+
+def fill_mask(
+    text: str,
+    model: flag.ModelName = "tiny",
+    top_k: Annotated[int, Option(help="How many guesses for each mask.")] = 5,
+    backend: flag.Backend = "auto",
+    json: flag.Json = False,
+) -> None:
+    """Guess what each [MASK] in a text hides."""
+    with flag.running_on(backend):
+        masks = minibert.fill_mask(model, text, top_k=top_k)
+    if json:
+        out.print_json(masks)
+        return
+    for number, guesses in enumerate(masks, 1):
+        out.say(f"[MASK] {number}")
+        for guess in guesses:
+            out.say(f"  {guess['probability']:6.1%} ", guess["token"])
+
+
+def embed(
+    output: Annotated[Path, Option(help="The .npy file to write.")],
+    texts: flag.Texts = None,
+    file: flag.File = None,
+    model: flag.ModelName = "tiny",
+    layers: Annotated[
+        str, Option(help="Such as -1,-2 or 9-12 or all; 0 is the embeddings.")
+    ] = "-1",
+    combine: Annotated[str, Option(help="concat or sum, for several layers.")] = "concat",
+    pooling: Annotated[str | None, Option(help="mean, cls, max, or none for each token.")] = None,
+    normalize: Annotated[bool | None, Option(help="Scale each vector to length 1.")] = None,
+    max_length: flag.MaxLength = None,
+    text_column: flag.TextColumn = None,
+    overwrite: flag.Overwrite = False,
+    backend: flag.Backend = "auto",
+    json: flag.Json = False,
+) -> None:
+    """Turn texts into vectors."""
+    flag.require_one_source(texts, file)
+    with flag.running_on(backend):
+        loaded = minibert.load(model)
+        vectors = minibert.embed(
+            loaded,
+            read_examples(file, flag.columns_of(text_column, None), ["text"])
+            if file
+            else texts or [],
+            layers=_parse_layers(layers, loaded.config.layers),
+            combine=combine,
+            pooling=pooling,
+            normalize=normalize,
+            max_length=max_length,
+            output=output,
+            overwrite=overwrite,
+        )
+    out.print_metrics({"shape": list(vectors.shape)}, json)
+
+
+def evaluate(
+    model: flag.ModelName,
+    data: Annotated[str, Option(help="A file, or the name of a data set.")],
+    split: Annotated[str | None, Option(help="Of a named data set.  [default: dev]")] = None,
+    max_length: flag.MaxLength = None,
+    no_answer_threshold: flag.Threshold = None,
+    text_column: flag.TextColumn = None,
+    pair_column: flag.PairColumn = None,
+    label_column: flag.LabelColumn = None,
+    choices_column: flag.ChoicesColumn = None,
+    backend: flag.Backend = "auto",
+    json: flag.Json = False,
+) -> None:
+    """Score a fine-tuned model on labelled data."""
+    with flag.running_on(backend):
+        metrics = minibert.evaluate(
+            model,
+            data,
+            split=split,
+            columns=flag.columns_of(text_column, pair_column, label_column, choices_column),
+            max_length=max_length,
+            no_answer_threshold=no_answer_threshold,
+        )
+    out.print_metrics(metrics, json)
+
+
+def predict(
+    model: flag.ModelName,
+    texts: flag.Texts = None,
+    pair: Annotated[
+        str | None, Option("--pair", "--context", help="The second text, or the passage.")
+    ] = None,
+    choice: Annotated[list[str] | None, Option(help="For choose: once for each choice.")] = None,
+    file: flag.File = None,
+    output: Annotated[Path | None, Option(help="With --file: a .csv, .tsv or .xlsx.")] = None,
+    overwrite: flag.Overwrite = False,
+    max_length: flag.MaxLength = None,
+    no_answer_threshold: flag.Threshold = None,
+    text_column: flag.TextColumn = None,
+    pair_column: flag.PairColumn = None,
+    choices_column: flag.ChoicesColumn = None,
+    backend: flag.Backend = "auto",
+    json: flag.Json = False,
+) -> None:
+    """Run a fine-tuned model on texts, or on each row of a file."""
+    flag.require_one_source(texts, file)
+    if (pair or choice) if file else output:
+        raise MinibertError("--pair and --choice go with TEXT, and --output goes with --file.")
+    columns = flag.columns_of(text_column, pair_column, None, choices_column)
+    with flag.running_on(backend):
+        if file is None:
+            guesses = minibert.predict(
+                model,
+                [Example(text, pair, choices=choice or ()) for text in texts or []],
+                max_length=max_length,
+                no_answer_threshold=no_answer_threshold,
+            )
+            if json:
+                out.print_json(guesses)
+            for guess in [] if json else guesses:
+                out.say(out.describe_prediction(guess))
+        elif output:
+            minibert.predict_file(
+                model,
+                file,
+                output,
+                columns=columns,
+                overwrite=overwrite,
+                max_length=max_length,
+                no_answer_threshold=no_answer_threshold,
+            )
+            out.print_metrics({"output": str(output)}, json)
+        else:
+            loaded = minibert.load(model)
+            results = file_predictions(loaded, file, columns, max_length, no_answer_threshold)
+            if json:
+                out.print_json_list(guess for _, guess in results)
+                return
+            lines = lines_of(table_row(*result) for result in results)
+            writer = csv.writer(sys.stdout, lineterminator="\n")
+            writer.writerows([defused(printable(cell)) for cell in line] for line in lines)
+
+
+def download(
+    names: Annotated[
+        list[str] | None, Argument(help="Data sets and models.  [default: all]")
+    ] = None,
+    output: Annotated[Path | None, Option(help="The folder.  [default: MINIBERT_DATA]")] = None,
+    json: flag.Json = False,
+) -> None:
+    """Fill one folder with the data sets and models of a course, to work offline."""
+    folder = minibert.download(*names or [], folder=output)
+    log.info("To work offline, set MINIBERT_OFFLINE=1, and MINIBERT_DATA to this folder.")
+    out.print_metrics({"folder": str(folder)}, json)
+
+
+def _parse_layers(text: str, depth: int) -> list[int]:
+    if text == "all":
+        return list(range(depth + 1))
+    layers: list[int] = []
+    try:
+        for part in text.replace(",", " ").split():
+            first, _, last = part.rpartition("-")
+            layers += range(int(first), min(int(last), depth + 1) + 1) if first else [int(part)]
+    except ValueError:
+        raise MinibertError(
+            f"--layers takes -1, or -1,-2, or 9-12, or all; not {text!r}."
+        ) from None
+    return layers

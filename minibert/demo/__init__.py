@@ -1,0 +1,1 @@
+"""`minibert demo`: the whole story in a minute, with no network and no files."""

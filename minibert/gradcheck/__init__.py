@@ -1,0 +1,1 @@
+"""Check hand-written gradients against finite differences, and kernels against the reference."""

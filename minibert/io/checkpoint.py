@@ -1,0 +1,114 @@
+"""Load and save models, as folders that transformers opens too."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from minibert.arrays import Array, Shape
+from minibert.io.families import family_in, family_of
+from minibert.io.files import PathLike, write_json
+from minibert.io.hub import find_model
+from minibert.io.purpose import read_purpose, write_purpose
+from minibert.io.tensors import WEIGHTS, TensorFile, weight_files, write_tensors
+from minibert.io.tokenizer_files import load_tokenizer, read_object, save_tokenizer
+from minibert.memory import require_memory
+from minibert.messages import MinibertError
+from minibert.model import heads
+from minibert.model.bert import Model, Purpose
+from minibert.model.config import Config
+from minibert.model.weights import dense_shapes, encoder_shapes
+from minibert.parameters import Parameters
+
+# Not parameters: the tied decoder is the token embeddings, and a run's state is for resuming.
+_IGNORED = ("cls.predictions.decoder.weight", "embeddings.position_ids", "optimizer.")
+
+
+def load(model: PathLike, *, dtype: DTypeLike = np.float32) -> Model:
+    """Open a folder, a name on the Hugging Face hub, or "tiny", "base", "large" or "chinese"."""
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise MinibertError(f"A model computes in float32 or float64, not {np.dtype(dtype)}.")
+    folder = find_model(model)
+    if not (folder / "config.json").exists():
+        raise MinibertError(f"{folder} is not a model's folder: it has no config.json.")
+    stored = read_object(folder / "config.json")
+    try:
+        family = family_in(stored)
+        config = family.read_config(stored)
+    except MinibertError as error:
+        raise MinibertError(f"{folder / 'config.json'}: {error}") from None
+    sources = {
+        family.our_name(name): (file, name)
+        for file in map(TensorFile, weight_files(folder))
+        for name in file.shapes
+        if not family.our_name(name).startswith(_IGNORED)
+    }
+    found = {ours: file.shapes[theirs] for ours, (file, theirs) in sources.items()}
+    purpose = read_purpose(folder, stored, found)
+    _check_shapes(folder, found, config, purpose)
+    size = sum(map(math.prod, found.values())) * np.dtype(dtype).itemsize
+    require_memory(size, f"The model in {folder}", "choose a smaller one")
+    parameters = Parameters(encoder_shapes(config) | found, dtype)
+    for ours, (file, theirs) in sources.items():
+        with parameters[ours].edit() as value:
+            value[...] = file.read(theirs)
+    return Model(config, load_tokenizer(folder), parameters, purpose)
+
+
+def save(model: Model, folder: PathLike) -> None:
+    """Write a model into a folder that does not hold one yet."""
+    folder = Path(folder).expanduser()
+    require_no_model(folder)
+    write_model(model, folder)
+
+
+def as_model(model: Model | PathLike) -> Model:
+    return model if isinstance(model, Model) else load(model)
+
+
+def require_no_model(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise MinibertError(f"{folder} is a file; the output must be a folder.")
+    if any(folder.glob("model*.safetensors")) or any(folder.glob("pytorch_model*.bin")):
+        raise MinibertError(f"{folder} already holds a model; choose another output folder.")
+
+
+def write_model(
+    model: Model,
+    folder: Path,
+    extra: Mapping[str, Array] | None = None,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    """The weights go last and in one file, so a folder that has them is whole."""
+    family = family_of(model.config)
+    stored = family.write_config(model.config) | write_purpose(model, family.class_prefix)
+    stored["pad_token_id"] = model.tokenizer.pad_id
+    write_json(folder / "config.json", stored, keep_old=True)
+    save_tokenizer(model.tokenizer, folder, model.config.positions)
+    tensors = {family.their_name(name): p.value for name, p in model.parameters.items()}
+    write_tensors(folder / WEIGHTS, tensors | dict(extra or {}), metadata or {})
+
+
+def _check_shapes(
+    folder: Path, found: Mapping[str, Shape], config: Config, purpose: Purpose
+) -> None:
+    h, labels = config.hidden_size, len(purpose.labels)
+    expected = encoder_shapes(config) | {
+        "pretrain": heads.masked_lm_shapes(config),
+        "classify": heads.classifier_shapes(config, labels),
+        "regress": heads.classifier_shapes(config, 1),
+        "choose": heads.classifier_shapes(config, 1),
+        "tag": dense_shapes("classifier", h, labels),
+        "qa": dense_shapes("qa_outputs", h, 2),
+    }.get(purpose.task or "", {})
+    surplus = [name for name in found if name.startswith(("encoder.", "embeddings."))]
+    for name in [*expected, *surplus]:
+        if found.get(name) != expected.get(name):
+            held = f"has shape {found[name]}" if name in found else "is missing"
+            wanted = f"shape {expected[name]}" if name in expected else "no such tensor"
+            raise MinibertError(
+                f"{folder}: the tensor {name} {held}, but config.json calls for {wanted}; the "
+                "config and the weights must come from the same model."
+            )

@@ -1,0 +1,138 @@
+"""The whole model: embeddings, then the encoder. Heads go on top (figure 1)."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from minibert.arrays import Array, Backward, Shape
+from minibert.messages import MinibertError
+from minibert.model import weights
+from minibert.model.batch import Batch
+from minibert.model.config import Config
+from minibert.model.embeddings import EmbeddingWeights, embeddings
+from minibert.model.encoder import LayerWeights, Run, encoder
+from minibert.ops import Dense, Norm
+from minibert.parameters import Parameter, Parameters
+from minibert.randomness import generator
+from minibert.text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a model was trained for. It is saved with the weights, and `predict` follows it."""
+
+    task: str | None = None
+    labels: tuple[str, ...] = ()
+    max_length: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Model:
+    """A BERT's config, weights and tokenizer. Get one from `minibert.load` or `Model.create`."""
+
+    def __init__(
+        self, config: Config, tokenizer: Tokenizer, parameters: Parameters, purpose: Purpose
+    ) -> None:
+        if len(tokenizer) > config.vocab_size:
+            raise MinibertError(
+                f"The vocabulary has {len(tokenizer):,} pieces but the model has embeddings for "
+                f"{config.vocab_size:,}: they do not belong together."
+            )
+        self.config, self.tokenizer = config, tokenizer
+        self.parameters, self.purpose = parameters, purpose
+        self._embeddings = EmbeddingWeights(
+            tokens=parameters[weights.TOKENS],
+            positions=parameters[weights.POSITIONS],
+            segments=parameters.get(weights.SEGMENTS),
+            norm=self.norm("embeddings.LayerNorm"),
+        )
+        self._layers = [self._layer(f"encoder.layer.{depth}") for depth in range(config.layers)]
+
+    @classmethod
+    def create(
+        cls,
+        config: Config,
+        tokenizer: Tokenizer,
+        head: Mapping[str, Shape] | None = None,
+        *,
+        start_from: Mapping[str, Parameter] | None = None,
+        seed: int = 0,
+        dtype: DTypeLike = np.float32,
+    ) -> "Model":
+        """A new model, with a head of the given shapes.
+
+        A tensor is copied from `start_from` if that has one of its name and shape, else drawn.
+        """
+        parameters = Parameters(weights.encoder_shapes(config) | dict(head or {}), dtype)
+        for name, parameter in parameters.items():
+            old = start_from.get(name) if start_from else None
+            with parameter.edit() as value:
+                if old is not None and old.shape == value.shape:
+                    value[...] = old.value
+                else:
+                    value[...] = weights.first_value(name, value.shape, generator(seed, name))
+        return cls(config, tokenizer, parameters, Purpose())
+
+    def hidden_states(
+        self, batch: Batch, record: list[Array] | None = None
+    ) -> tuple[list[Array], Callable[[Mapping[int, Array]], None]]:
+        """The embeddings and every layer's output: L + 1 arrays of shape (N, H).
+
+        The backward takes {index: gradient}. If `record` is a list, each layer appends its
+        (B, A, T, T) attention weights to it.
+        """
+        self._check(batch)
+        x, embeddings_backward = embeddings(batch, self._embeddings, self.config)
+        states, encoder_backward = encoder(x, self._layers, Run(batch, self.config, record=record))
+
+        def backward(dstates: Mapping[int, Array]) -> None:
+            embeddings_backward(encoder_backward(dstates))
+
+        return states, backward
+
+    def encode(self, batch: Batch) -> tuple[Array, Backward[None]]:
+        """The last layer's output, (N, H): the paper's C at each [CLS], and T_i elsewhere."""
+        states, backward = self.hidden_states(batch)
+        return states[-1], lambda dy: backward({-1: dy})
+
+    def dense(self, name: str) -> Dense:
+        """The weights of a linear layer, by its name in the checkpoint."""
+        return Dense(self.parameters[f"{name}.weight"], self.parameters[f"{name}.bias"])
+
+    def norm(self, name: str) -> Norm:
+        """The weights of a layer norm, by its name in the checkpoint."""
+        return Norm(*self.dense(name), self.config.norm_eps)
+
+    def _layer(self, name: str) -> LayerWeights:
+        return LayerWeights(
+            qkv=Dense(
+                self.parameters.joined(*(f"{name}.{part}.weight" for part in weights.QKV)),
+                self.parameters.joined(*(f"{name}.{part}.bias" for part in weights.QKV)),
+            ),
+            output=self.dense(f"{name}.attention.output.dense"),
+            norm1=self.norm(f"{name}.attention.output.LayerNorm"),
+            expand=self.dense(f"{name}.intermediate.dense"),
+            contract=self.dense(f"{name}.output.dense"),
+            norm2=self.norm(f"{name}.output.LayerNorm"),
+        )
+
+    def _check(self, batch: Batch) -> None:
+        config = self.config
+        if batch.lengths.min() < 1 or batch.lengths.max() > config.positions:
+            raise MinibertError(
+                f"This model reads sequences of 1 to {config.positions} tokens, and the batch's "
+                f"run from {batch.lengths.min()} to {batch.lengths.max()}."
+            )
+        if not batch.lengths.sum() == len(batch.ids) == len(batch.segments):
+            raise MinibertError("A batch's lengths must add up to its number of ids and segments.")
+        if batch.ids.min() < 0 or batch.ids.max() >= config.vocab_size:
+            raise MinibertError(f"Token ids must lie between 0 and {config.vocab_size - 1}.")
+        if config.segments and batch.segments.max() >= config.segments:
+            raise MinibertError(f"This model knows only {config.segments} segment(s).")
+
+    def __repr__(self) -> str:
+        c, size = self.config, self.parameters.flat.value.size
+        return f"Model(L={c.layers}, H={c.hidden_size}, A={c.heads}, {size:,} parameters)"

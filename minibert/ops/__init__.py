@@ -1,0 +1,45 @@
+"""The differentiable operations. Each returns its output and its backward.
+
+An operation never modifies its inputs or `dy`, and adds parameter gradients into `.grad`.
+The legend of shapes is in `minibert/arrays.py`.
+"""
+
+from minibert.ops.add_and_norm import add_and_norm
+from minibert.ops.attention import attention, scaled_dot_product_attention
+from minibert.ops.cross_entropy import cross_entropy
+from minibert.ops.dropout import dropout
+from minibert.ops.embedding import embedding
+from minibert.ops.feed_forward import feed_forward
+from minibert.ops.gelu import gelu, gelu_tanh
+from minibert.ops.layer_norm import Norm, layer_norm
+from minibert.ops.linear import Dense, linear
+from minibert.ops.matmul import matmul
+from minibert.ops.relu import relu
+from minibert.ops.rows import take_rows
+from minibert.ops.softmax import softmax
+from minibert.ops.squared_error import squared_error
+from minibert.ops.tanh import tanh
+from minibert.randomness import Noise
+
+__all__ = [
+    "Dense",
+    "Noise",
+    "Norm",
+    "add_and_norm",
+    "attention",
+    "cross_entropy",
+    "dropout",
+    "embedding",
+    "feed_forward",
+    "gelu",
+    "gelu_tanh",
+    "layer_norm",
+    "linear",
+    "matmul",
+    "relu",
+    "scaled_dot_product_attention",
+    "softmax",
+    "squared_error",
+    "take_rows",
+    "tanh",
+]

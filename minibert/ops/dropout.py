@@ -1,0 +1,20 @@
+from minibert.arrays import Array, Backward
+from minibert.backends import swappable
+from minibert.randomness import Noise
+
+
+@swappable
+def dropout(x: Array, noise: Noise | None) -> tuple[Array, Backward]:
+    """Zero values at random, and scale the rest to keep the mean (Srivastava et al., 2014).
+
+    `noise` has a key for each row of x. Without it, as at inference, x passes through.
+    """
+    if noise is None:
+        return x, lambda dy: dy
+    keep = noise.keep(x.shape[-1])
+    y = x * keep / (1 - noise.rate)
+
+    def backward(dy: Array) -> Array:
+        return dy * keep / (1 - noise.rate)
+
+    return y, backward

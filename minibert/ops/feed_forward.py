@@ -1,0 +1,23 @@
+from minibert.arrays import Array, Backward
+from minibert.backends import swappable
+from minibert.ops.gelu import gelu, gelu_tanh
+from minibert.ops.linear import Dense, linear
+from minibert.ops.relu import relu
+from minibert.ops.tanh import tanh
+
+ACTIVATIONS = {"gelu": gelu, "gelu_tanh": gelu_tanh, "relu": relu, "tanh": tanh}
+
+
+@swappable
+def feed_forward(
+    x: Array, expand: Dense, contract: Dense, activation: str = "gelu"
+) -> tuple[Array, Backward]:
+    """Two linear layers around an activation, token by token (Vaswani et al., equation 2)."""
+    wide, expand_backward = linear(x, *expand)  # (N, F)
+    activated, activation_backward = ACTIVATIONS[activation](wide)
+    y, contract_backward = linear(activated, *contract)  # (N, H)
+
+    def backward(dy: Array) -> Array:
+        return expand_backward(activation_backward(contract_backward(dy)))
+
+    return y, backward

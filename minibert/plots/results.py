@@ -1,0 +1,81 @@
+"""The figures that a training run saves."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minibert.plots.style import BLUE, GREY, new_figure, short
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_CLASSES = 30
+
+
+def training_curves(
+    history: Sequence[Mapping[str, float]], *, baseline: float | None = None
+) -> "Figure":
+    """The loss, the learning rate and the gradient's norm, from a run's history."""
+    with new_figure(9, 3.6) as figure:
+        axes = figure.subplot_mosaic([["loss", "lr"], ["loss", "norm"]], width_ratios=[3, 2])
+        draw_loss(axes["loss"], history, baseline)
+        steps = [entry["step"] for entry in history]
+        axes["lr"].plot(steps, [entry["lr"] for entry in history])
+        axes["lr"].set(title="Learning rate")
+        axes["norm"].plot(steps, [entry["grad_norm"] for entry in history], linewidth=0.6)
+        axes["norm"].set(title="Gradient norm, before clipping", xlabel="step")
+    return figure
+
+
+def draw_loss(axes: Any, history: Sequence[Mapping[str, float]], baseline: float | None) -> None:
+    steps, losses = ([entry[name] for entry in history] for name in ("step", "loss"))
+    span = max(len(losses) // 40, 1)
+    marker = "." if len(losses) < 20 else ""
+    axes.plot(steps, losses, color=BLUE, alpha=0.25 if span > 1 else 1, marker=marker, lw=0.8)
+    if span > 1:
+        smooth = [np.convolve(x, np.ones(span) / span, "valid") for x in (steps, losses)]
+        axes.plot(*smooth, color=BLUE, label=f"mean of {span} steps")
+    if baseline is not None:
+        axes.axhline(baseline, color=GREY, linestyle="--", label="unigram baseline")
+    if span > 1 or baseline is not None:
+        axes.legend(loc="upper right")
+    axes.set(title="Training loss", xlabel="step", ylabel="loss")
+
+
+def confusion_matrix(
+    true: Sequence[str], predicted: Sequence[str], *, square: bool = True
+) -> "Figure":
+    """Counts, shaded by their share of the row. Of many classes, the commonest are shown."""
+    counts = Counter(zip(true, predicted, strict=True))
+    sides = [[*true, *predicted]] * 2 if square else [true, predicted]
+    rows, columns = (sorted(dict(Counter(side).most_common(_MOST_CLASSES))) for side in sides)
+    matrix = np.array([[counts[row, column] for column in columns] for row in rows])
+    shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
+    with new_figure(3.5 + 0.45 * len(columns), 2.5 + 0.35 * len(rows)) as figure:
+        axes = figure.subplots()
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        for (i, j), count in np.ndenumerate(matrix):
+            colour = "white" if shares[i, j] > 0.6 else "black"
+            label = str(count) if count or len(rows) < 6 else ""
+            axes.text(j, i, label, ha="center", va="center", color=colour, fontsize=8)
+        names = [short(name) for name in columns]
+        slant: Any = {"rotation": 40, "ha": "right"} if len("".join(names)) > 24 else {}
+        axes.set_xticks(range(len(columns)), names, **slant)
+        axes.set_yticks(range(len(rows)), [short(name) for name in rows])
+        some = f", {_MOST_CLASSES} commonest classes" if len({*sides[0]}) > len(rows) else ""
+        axes.set(title=f"Held-out results{some}", xlabel="predicted", ylabel="true")
+    return figure
+
+
+def scatter(true: Sequence[float], predicted: Sequence[float]) -> "Figure":
+    """Predicted against true scores."""
+    with new_figure(4.6, 4.2) as figure:
+        axes = figure.subplots()
+        axes.scatter(true, predicted, s=10, alpha=0.4 if len(true) > 200 else 0.9, linewidths=0)
+        ends = [min(true), max(true)]
+        axes.plot(ends, ends, color=GREY, linestyle="--", label="perfect")
+        axes.legend(loc="upper left")
+        axes.set(title="Held-out results", xlabel="true", ylabel="predicted")
+    return figure

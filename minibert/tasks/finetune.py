@@ -1,0 +1,145 @@
+"""Fine-tuning (section 3.2): put a task's head on a pretrained encoder, and train them both."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minibert import plots
+from minibert.arrays import Array, LossBackward
+from minibert.io.checkpoint import as_model
+from minibert.io.columns import Columns
+from minibert.io.examples import Example
+from minibert.io.files import PathLike
+from minibert.messages import listed, log
+from minibert.model.bert import Model, Purpose
+from minibert.model.layer_mix import LAYER_MIX
+from minibert.ops import softmax
+from minibert.tasks.batching import CutCounter
+from minibert.tasks.data import Data, hold_out, labelled_examples
+from minibert.tasks.inference import predictions
+from minibert.tasks.task import Task, task_class
+from minibert.training import loop
+from minibert.training.objective import Item
+from minibert.training.run_folder import RunFolder
+from minibert.training.schedule import usual_rate
+from minibert.training.settings import Settings
+
+_FROZEN_RATE = 3e-3  # a head alone can take much larger steps than an encoder
+
+
+class Result(NamedTuple):
+    model: Model
+    metrics: dict[str, Any]  # on held-out data
+    history: list[dict[str, float]]  # each step's line of metrics.jsonl
+
+
+def finetune(
+    task: str,
+    train: Data,
+    *,
+    model: Model | PathLike = "tiny",
+    dev: Data | None = None,
+    output: PathLike | None = None,
+    columns: Columns | None = None,
+    frozen: bool = False,
+    settings: Settings = Settings(),
+) -> Result:
+    """Train a copy of `model` to "classify", "regress", "tag", "qa" or "choose".
+
+    Without `dev`, a tenth of `train` is held out. With `frozen`, the encoder stays as it is, and
+    the head learns from a mix of its layers (section 5.3).
+    """
+    kind, folder = task_class(task), RunFolder(output, settings)
+    examples = labelled_examples(task, train, "train", columns)
+    head = kind.for_examples(examples)
+    if all(example.pair is not None for example in examples):
+        head.options["pairs"] = True
+    examples = head.check(examples)
+    if dev is None:
+        examples, held_out = hold_out(head, examples, settings.seed)
+    else:
+        held_out = head.check(labelled_examples(task, dev, "dev", columns))
+
+    model = _with_head(as_model(model), head, frozen, settings)
+    rate = _FROZEN_RATE if frozen else usual_rate(model.config.hidden_size)
+    settings = replace(settings, lr=settings.lr or rate, max_length=model.purpose.max_length)
+    trained = {*head.head_shapes(model.config), LAYER_MIX} if frozen else model.parameters
+    objective = _Supervised.of(head, examples, model)
+    loop.train(model, objective, settings, folder, lambda name: float(name in trained))
+    folder.save_model(model)
+
+    metrics: dict[str, Any] = {"examples": len(held_out)}
+    if held_out:
+        guesses = [guess for _, guess in predictions(model, head, held_out, total=len(held_out))]
+        metrics = head.score(held_out, guesses) | metrics
+        if folder.path:
+            for name, figure in head._figures(held_out, guesses).items():
+                plots.save(figure, folder.path / name)
+    if frozen:
+        metrics["layer_mix"] = softmax(model.parameters[LAYER_MIX].value)[0].tolist()
+    folder.finish(metrics)
+    return Result(model, metrics, folder.history)
+
+
+def _with_head(pretrained: Model, task: Task, frozen: bool, settings: Settings) -> Model:
+    config, before = pretrained.config, pretrained.purpose
+    if settings.dropout is not None:
+        config = config.with_dropout(settings.dropout)
+    shapes = task.head_shapes(config) | ({LAYER_MIX: (config.layers + 1,)} if frozen else {})
+    reusable = dict(pretrained.parameters)
+    if before.task == task.name and set(before.labels) == set(task.labels):
+        task.labels = before.labels  # go on training the same head, in its own order
+    else:  # a head for other labels may have the right shape, but it means something else
+        reusable = {n: p for n, p in reusable.items() if n not in shapes or "pooler" in n}
+    if new := [name for name in shapes if name not in reusable]:
+        log.info(f"New, untrained weights: {listed(new)}.")
+    model = Model.create(
+        config,
+        pretrained.tokenizer,
+        shapes,
+        start_from=reusable,
+        seed=settings.seed,
+        dtype=pretrained.parameters.flat.value.dtype,
+    )
+    max_length = settings.length_for(config.positions, task.max_length)
+    model.purpose = Purpose(task.name, task.labels, max_length, task.options)
+    return model
+
+
+@dataclass
+class _Supervised:
+    """A task and its training set, as the loop's Objective."""
+
+    task: Task
+    prepared: list[Item]
+
+    @classmethod
+    def of(cls, task: Task, examples: Sequence[Example], model: Model) -> "_Supervised":
+        cuts, prepared = CutCounter(model.purpose.max_length or task.max_length), []
+        for example in examples:
+            items = task.prepare(example, model.tokenizer, cuts.max_length)
+            cuts.count(items)
+            prepared += items
+        cuts.report("training examples")
+        return cls(task, prepared)
+
+    def __len__(self) -> int:
+        return len(self.prepared)
+
+    def items(self, indices: Array, rng: np.random.Generator) -> list[Item]:
+        return [self.prepared[index] for index in indices]
+
+    def loss(
+        self, model: Model, items: Sequence[Item], whole: Sequence[Item], keys: Array
+    ) -> tuple[Array, LossBackward[None]]:
+        return self.task.training_loss(model, items, whole, keys)
+
+    def fingerprint(self) -> dict[str, Any]:
+        digest = hashlib.sha256()
+        for item in self.prepared:
+            digest.update(repr(([e.ids for e in item.encodings], item.target)).encode())
+        data = f"{len(self):,} items with hash {digest.hexdigest()[:12]}"
+        return {"the task": self.task.name, "the training data": data}

@@ -1,0 +1,140 @@
+"""What all fine-tuning tasks share (section 4): only the head, and its input and output, differ."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from minibert.arrays import Array, Backward, LossBackward, Shape
+from minibert.io.columns import Columns
+from minibert.io.examples import Example, read_examples
+from minibert.messages import MinibertError, listed
+from minibert.model.batch import Batch
+from minibert.model.bert import Model
+from minibert.model.config import Config
+from minibert.model.heads import classifier_head, classifier_shapes
+from minibert.model.layer_mix import LAYER_MIX, layer_mix
+from minibert.randomness import fold
+from minibert.text.tokenizer import Encoding, Tokenizer
+from minibert.training.objective import Item
+
+Prediction = dict[str, Any]
+TASKS: dict[str, type["Task"]] = {}
+
+
+class Task(ABC):
+    """Subclass it with a `name`, and `finetune`, `evaluate` and `predict` know the task.
+
+    The defaults suit one text, or a pair, with an output for each label.
+    """
+
+    name: ClassVar[str]
+    max_length: ClassVar[int] = 128  # unless the user sets another
+    per_token: ClassVar[bool] = False  # does the head give a row for each token, or each sequence?
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            TASKS[cls.name] = cls
+
+    def __init__(self, labels: Sequence[str] = (), options: Mapping[str, Any] | None = None):
+        self.labels, self.options = tuple(labels), dict(options or {})  # saved with the model
+
+    @classmethod
+    def read(cls, path: Path, columns: Columns, labelled: bool) -> Iterable[Example]:
+        """The examples in a file."""
+        return read_examples(path, columns, ["text", "label"] if labelled else ["text"], ["pair"])
+
+    @classmethod
+    def for_examples(cls, examples: Sequence[Example]) -> Self:
+        """Learn the labels, or other options, from the training set."""
+        return cls()
+
+    def check(self, examples: Sequence[Example]) -> list[Example]:
+        """Return labelled examples with their labels in standard form, or say what is wrong."""
+        return list(examples)
+
+    def head_shapes(self, config: Config) -> dict[str, Shape]:
+        """The head's parameters, by name."""
+        return classifier_shapes(config, len(self.labels) or 1)
+
+    def prepare(self, example: Example, tokenizer: Tokenizer, max_length: int) -> list[Item]:
+        """Tokenize an example. A long one may become several items."""
+        return [Item([tokenizer.encode(example.text, example.pair, max_length)], example.label)]
+
+    def head(self, model: Model, hidden: Array, batch: Batch) -> tuple[Array, Backward]:
+        """From the encoder's (N, H) output to the logits."""
+        return classifier_head(model, hidden, batch)
+
+    @abstractmethod
+    def loss(
+        self, logits: Array, items: Sequence[Item], whole: Sequence[Item]
+    ) -> tuple[Array, LossBackward]:
+        """The sum of these items' losses, over the number of targets in the `whole` step."""
+
+    @abstractmethod
+    def decode(self, example: Example, items: Sequence[Item], logits: list[Array]) -> Prediction:
+        """An example's prediction, from the rows of logits of each of its items."""
+
+    @abstractmethod
+    def score(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction]
+    ) -> dict[str, Any]:
+        """The metrics, by name."""
+
+    def training_loss(
+        self,
+        model: Model,
+        items: Sequence[Item],
+        whole: Sequence[Item] | None = None,
+        keys: Array | None = None,
+    ) -> tuple[Array, LossBackward[None]]:
+        """Encoder, head and loss. With `keys`, one for each item, dropout is on."""
+        if keys is not None:  # an item may have several sequences
+            counts = [len(item.encodings) for item in items]
+            keys = fold(np.repeat(keys, counts), [i for count in counts for i in range(count)])
+        frozen = LAYER_MIX in model.parameters
+        batch = Batch.pack(_sequences(items), keys, inference=frozen)
+        logits, logits_backward = self._logits(model, batch)
+        loss, loss_backward = self.loss(logits, items, whole or items)
+
+        def backward(dloss: float) -> None:
+            logits_backward(loss_backward(dloss))
+
+        return loss, backward
+
+    def _infer(self, model: Model, items: Sequence[Item]) -> list[Array]:
+        logits, _ = self._logits(model, Batch.pack(_sequences(items), inference=True))
+        rows = [sum(len(e.ids) if self.per_token else 1 for e in item.encodings) for item in items]
+        return np.split(logits, np.cumsum(rows)[:-1])
+
+    def _logits(self, model: Model, batch: Batch) -> tuple[Array, Backward[Any]]:
+        features_backward: Backward[Any]
+        if LAYER_MIX in model.parameters:  # the encoder is frozen: gradients stop at the mix
+            states, _ = model.hidden_states(batch)
+            features, features_backward = layer_mix(states, model.parameters[LAYER_MIX])
+        else:
+            features, features_backward = model.encode(batch)
+        logits, head_backward = self.head(model, features, batch)
+        return logits, lambda dlogits: features_backward(head_backward(dlogits))
+
+    def _group(self, example: Example) -> Hashable:
+        """Examples of one group are held out together, or not at all."""
+        return example.text, example.pair, tuple(example.words), tuple(example.choices)
+
+    def _figures(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction]
+    ) -> dict[str, Any]:
+        """Figures to save with a run, by file name."""
+        return {}
+
+
+def task_class(name: str) -> type[Task]:
+    if name not in TASKS:
+        raise MinibertError(f"There is no task {name!r}; choose one of {listed(TASKS)}.")
+    return TASKS[name]
+
+
+def _sequences(items: Sequence[Item]) -> list[Encoding]:
+    return [encoding for item in items for encoding in item.encodings]

@@ -1,0 +1,1 @@
+"""AdamW, its schedule, and the one training loop that every task shares."""

@@ -1,0 +1,34 @@
+"""Estimate a training step's memory before taking it."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from minibert.arrays import Shape
+from minibert.backends import current_backend
+from minibert.memory import memory_limit, require_memory
+from minibert.model.bert import Model
+from minibert.training.objective import Item
+
+_COPIES = 4  # the weights, their gradients, and Adam's two averages
+
+
+def require_room_for_weights(shapes: Mapping[str, Shape]) -> None:
+    size = sum(map(math.prod, shapes.values()))
+    require_memory(4 * _COPIES * size, f"Training {size:,} parameters", "choose a smaller model")
+
+
+def require_room_to_train(model: Model, items: Sequence[Item], accumulate: int) -> None:
+    """Counts only what the backward pass is sure to keep, so a run that could fit is let try."""
+    config, weights = model.config, model.parameters.flat.value
+    lengths = [len(encoding.ids) for item in items for encoding in item.encodings]
+    numbers = sum(lengths) * (8 * config.hidden_size + 2 * config.feed_forward_size)
+    if current_backend() == "numpy":  # only the reference keeps T x T attention matrices
+        numbers += 2 * len(lengths) * config.heads * max(lengths) ** 2
+    activations, fixed = config.layers * numbers * weights.itemsize, _COPIES * weights.nbytes
+    require_memory(fixed, f"Training {model}", "choose a smaller model")
+    enough = math.ceil(2 * activations / max(memory_limit() - fixed, 1))
+    require_memory(
+        fixed + activations // accumulate,
+        "A training step",
+        f"--accumulate {min(enough, len(items))} takes the same step in smaller parts",
+    )

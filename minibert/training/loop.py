@@ -1,0 +1,115 @@
+"""The training loop."""
+
+import functools
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+
+import numpy as np
+
+from minibert.arrays import Array
+from minibert.messages import MinibertError, listed, log, progress
+from minibert.model.bert import Model
+from minibert.randomness import dropout_keys, generator
+from minibert.training.adamw import AdamW
+from minibert.training.budget import require_room_to_train
+from minibert.training.objective import Item, Objective
+from minibert.training.run_folder import RunFolder
+from minibert.training.schedule import learning_rate
+from minibert.training.settings import Settings
+
+
+def train(
+    model: Model,
+    objective: Objective,
+    settings: Settings,
+    folder: RunFolder,
+    rate_of: Callable[[str], float] = lambda name: 1.0,
+) -> None:
+    """Train `model` in place. A step depends only on the seed, its number and the weights."""
+    assert settings.lr is not None
+    total = settings.total_steps(len(objective))
+
+    def items_of(step: int) -> list[Item]:
+        epoch, place = divmod(step, math.ceil(len(objective) / settings.batch_size))
+        order = _shuffled(len(objective), settings.seed, epoch)
+        indices = order[place * settings.batch_size : (place + 1) * settings.batch_size]
+        return objective.items(indices, generator(settings.seed, "items", step))
+
+    require_room_to_train(model, items_of(0), settings.accumulate)
+    optimizer = AdamW(model.parameters, weight_decay=settings.weight_decay, rate_of=rate_of)
+    first = folder.begin(model, optimizer, objective, settings)
+    log.info(f"Training {model} for {total:,} steps, at a peak rate of {settings.lr:g}.")
+    bar = progress(total=total, initial=first, desc="Training", unit=" steps")
+    with bar, _polite_interrupt() as interrupted:
+        for step in range(first, total):
+            started, items = time.perf_counter(), items_of(step)
+            keys = dropout_keys(settings.seed, step, len(items))
+            lr = learning_rate(step, total, settings.lr, settings.warmup)
+            try:
+                loss = accumulate_gradients(model, objective, items, keys, settings.accumulate)
+                norm = optimizer.step(lr)
+            except MinibertError as error:
+                raise MinibertError(
+                    f"Stopped at step {step + 1}, before its update: {str(error).rstrip('.')}; "
+                    "if training diverged, try a lower --lr."
+                ) from None
+            tokens = sum(len(encoding.ids) for item in items for encoding in item.encodings)
+            speed = round(tokens / (time.perf_counter() - started))
+            folder.record(step=step + 1, loss=loss, lr=lr, grad_norm=norm, tokens_per_second=speed)
+            recent = [entry["loss"] for entry in folder.history[-20:]]
+            bar.set_postfix_str(f"loss {sum(recent) / len(recent):.3f}, {speed:,} tokens/s", False)
+            bar.update()
+            if interrupted.is_set():
+                folder.save_checkpoint(model, optimizer, announce=True)
+                raise KeyboardInterrupt
+            if settings.save_every and (step + 1) % settings.save_every == 0:
+                folder.save_checkpoint(model, optimizer)
+
+
+def accumulate_gradients(
+    model: Model, objective: Objective, items: Sequence[Item], keys: Array, parts: int
+) -> float:
+    """Add the gradient of one step's loss into `.grad`, a part at a time. Returns the loss."""
+    total = 0.0
+    bounds = sorted({len(items) * part // parts for part in range(parts + 1)})
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):  # checked here instead
+        for start, stop in pairwise(bounds):
+            loss, backward = objective.loss(model, items[start:stop], items, keys[start:stop])
+            total += float(loss)
+            if not math.isfinite(total):
+                broken = [n for n, p in model.parameters.items() if not np.isfinite(p.value).all()]
+                cause = f"like the weights in {listed(broken, 3)}" if broken else "by overflow"
+                raise MinibertError(f"the loss is not finite, {cause}")
+            backward(1.0)
+            del backward  # free this part's activations before the next part makes its own
+    return total
+
+
+@functools.lru_cache(maxsize=1)
+def _shuffled(size: int, seed: int, epoch: int) -> Array:
+    return generator(seed, "order", epoch).permutation(size)
+
+
+@contextmanager
+def _polite_interrupt() -> Iterator[threading.Event]:
+    """Turn the first Ctrl-C into a flag, so that it cannot land in the middle of an update."""
+    interrupted = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupted
+        return
+
+    def on_interrupt(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    previous = signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, previous)

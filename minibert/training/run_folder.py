@@ -1,0 +1,135 @@
+"""A run's output folder: its log of metrics, its checkpoint, and in the end its model."""
+
+import hashlib
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from minibert.io.checkpoint import require_no_model, write_model
+from minibert.io.families import family_of
+from minibert.io.files import PathLike, write_json, write_text
+from minibert.io.tensors import WEIGHTS, TensorFile
+from minibert.messages import MinibertError, log
+from minibert.model.bert import Model
+from minibert.training.adamw import AdamW
+from minibert.training.objective import Objective
+from minibert.training.settings import Settings
+
+FORMAT = 1  # of the training state in checkpoint/model.safetensors
+_FREE_TO_CHANGE = ("resume", "save_every", "accumulate")  # they do not change what is learned
+
+
+class RunFolder:
+    """Make one before any slow work: it refuses a folder that holds something to lose.
+
+    `checkpoint/` is a model folder whose one weights file also holds the optimiser's state, so a
+    single atomic rename replaces all of it. With no path, a run writes nothing.
+    """
+
+    def __init__(self, path: PathLike | None, settings: Settings) -> None:
+        self.path = None if path is None else Path(path).expanduser()
+        self.history: list[dict[str, float]] = []
+        self._identity: dict[str, Any] = {}
+        self._resuming = False
+        if self.path is None:
+            if settings.resume or settings.save_every:
+                raise MinibertError("Saving and resuming need an output folder.")
+            return
+        self._checkpoint, self._log = self.path / "checkpoint", self.path / "metrics.jsonl"
+        self._resuming = (self._checkpoint / WEIGHTS).exists()
+        if self._resuming and not settings.resume:
+            raise MinibertError(
+                f"{self.path} holds an unfinished run; add --resume, or choose another folder."
+            )
+        if not self._resuming:
+            require_no_model(self.path)
+            if settings.resume:
+                log.warning(f"{self.path} has no checkpoint to resume; starting from the top.")
+
+    def begin(
+        self, model: Model, optimizer: AdamW, objective: Objective, settings: Settings
+    ) -> int:
+        """Restore the checkpoint if there is one, and return how many steps it had taken."""
+        if self.path is None:
+            return 0
+        family_of(model.config)  # learn now, not at the end, if this model cannot be saved
+        flags = {k: v for k, v in asdict(settings).items() if k not in _FREE_TO_CHANGE}
+        identity = {f"--{name.replace('_', '-')}": value for name, value in flags.items()}
+        identity |= {f"the model's {name}": value for name, value in asdict(model.config).items()}
+        identity |= objective.fingerprint()
+        # A sample of the weights tells one model from another, and is quick to hash.
+        sample = model.parameters.flat.value[::101].tobytes()
+        identity["the starting model"] = hashlib.sha256(sample).hexdigest()[:12]
+        self._identity = json.loads(json.dumps(identity))
+        if self._resuming:
+            self._restore(model, optimizer)
+        lines = "".join(json.dumps(entry) + "\n" for entry in self.history)
+        write_text(self._log, lines, keep_old=not self._resuming)
+        return optimizer._steps
+
+    def record(self, **entry: float) -> None:
+        self.history.append(entry)
+        if self.path:
+            with self._log.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(entry) + "\n")
+
+    def save_checkpoint(self, model: Model, optimizer: AdamW, announce: bool = False) -> None:
+        if self.path is None:
+            return
+        self._remove_debris()
+        state = {"format": FORMAT, "step": optimizer._steps, "identity": self._identity}
+        moments = {"optimizer.mean": optimizer._mean, "optimizer.square": optimizer._square}
+        write_model(model, self._checkpoint, moments, {"minibert": json.dumps(state)})
+        if announce:
+            log.warning(f"Saved step {optimizer._steps}; add --resume to the command to go on.")
+
+    def save_model(self, model: Model) -> None:
+        if self.path:
+            write_model(model, self.path)
+            log.info(f"Saved the model in {self.path}.")
+
+    def finish(self, metrics: dict[str, Any]) -> None:
+        """Write the results and the loss plot, and only then let go of the checkpoint."""
+        if self.path is None:
+            return
+        from minibert import plots
+
+        write_json(self.path / "results.json", metrics, keep_old=True)
+        curves = plots.training_curves(self.history, baseline=metrics.get("unigram_loss"))
+        plots.save(curves, self.path / "loss.png")
+        if (self._checkpoint / WEIGHTS).exists():
+            shutil.rmtree(self._checkpoint)
+        self._remove_debris()
+
+    def _remove_debris(self) -> None:
+        """A kill in the middle of a write leaves a scratch file, which may be large."""
+        assert self.path is not None
+        for scratch in [*self.path.glob(".*.partial"), *self._checkpoint.glob(".*")]:
+            scratch.unlink()
+
+    def _restore(self, model: Model, optimizer: AdamW) -> None:
+        file = TensorFile(self._checkpoint / WEIGHTS)
+        if "minibert" not in file.metadata:
+            raise MinibertError(f"{file.path} holds no training state to resume.")
+        state = json.loads(file.metadata["minibert"])
+        if state["format"] > FORMAT:
+            raise MinibertError(f"{file.path} was saved by a newer minibert; upgrade to resume it.")
+        for name, before in state["identity"].items():
+            if (now := self._identity.get(name)) != before:
+                raise MinibertError(
+                    f"Cannot resume {self.path}: {name} was {before} and is now {now}; go back to "
+                    "the first command, or choose another output folder."
+                )
+        family = family_of(model.config)
+        for name, parameter in model.parameters.items():
+            with parameter.edit() as value:
+                value[...] = file.read(family.their_name(name))
+        optimizer._mean[...] = file.read("optimizer.mean")
+        optimizer._square[...] = file.read("optimizer.square")
+        optimizer._steps = state["step"]
+        # The log may go past the checkpoint, and its last line may be cut off.
+        lines = self._log.read_text(encoding="utf-8").split("\n")[:-1] if self._log.exists() else []
+        self.history = [e for e in map(json.loads, lines) if e["step"] <= state["step"]]
+        log.info(f"Resuming after step {state['step']:,}.")
