@@ -19,8 +19,8 @@ _Function = TypeVar("_Function", bound=Operation)
 
 # Every swappable operation's reference, by name.
 REFERENCES: dict[str, Operation] = {}
-# Each backend's module. It has KERNELS, a table of replacements, and describe().
-_MODULES: dict[str, str] = {}
+# Each backend's module. It has KERNELS (the table), describe(), checking() and roofline().
+_MODULES = {"cpu": "minibert_kernels.cpu"}
 BACKENDS = ("numpy", *_MODULES)
 
 

@@ -3,8 +3,10 @@
 import numpy as np
 
 from minibert.arrays import Array, Backward
+from minibert.backends import swappable
 
 
+@swappable
 def take_rows(x: Array, rows: Array) -> tuple[Array, Backward]:
     """Select some tokens' vectors: each sequence's [CLS], say, or the masked positions."""
     y = x[rows]

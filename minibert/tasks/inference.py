@@ -15,7 +15,7 @@ from minibert.model.bert import Model
 from minibert.tasks.batching import CutCounter, batches, finite, lengths_in
 from minibert.tasks.data import Data, Text, as_examples, labelled_examples, read_data
 from minibert.tasks.qa import THRESHOLD
-from minibert.tasks.task import TASKS, Prediction, Task
+from minibert.tasks.task import Prediction, Task
 from minibert.training.settings import Settings
 
 
@@ -28,7 +28,7 @@ def predict(
 ) -> list[Prediction]:
     """A prediction for each input: a text, a (text, pair) in a list, or an Example."""
     model = as_model(model)
-    task = task_of(model, no_answer_threshold)
+    task = _task_of(model, no_answer_threshold)
     return [guess for _, guess in predictions(model, task, as_examples(texts), max_length)]
 
 
@@ -60,7 +60,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a model on labelled data. A named set's default split is "dev"."""
     model = as_model(model)
-    task = task_of(model, no_answer_threshold)
+    task = _task_of(model, no_answer_threshold)
     if split and isinstance(data, str | os.PathLike) and Path(data).is_file():
         raise MinibertError(f"--split is for named data sets, and {data} is a file.")
     examples = task.check(labelled_examples(task.name, data, split or "dev", columns))
@@ -68,24 +68,13 @@ def evaluate(
     return task.score(examples, guesses) | {"examples": len(examples)}
 
 
-def task_of(model: Model, no_answer_threshold: float | None = None) -> Task:
-    purpose = model.purpose
-    if purpose.task in (None, "pretrain"):
-        raise MinibertError(
-            "This model has not been fine-tuned for a task; use `finetune` first, or `fill-mask` "
-            "and `embed`, which need no task."
-        )
-    if purpose.task not in TASKS:
-        raise MinibertError(
-            f"This model's task, {purpose.task!r}, is not built in; define its Task class in "
-            "Python before you use the model."
-        )
-    options = dict(purpose.options)
+def _task_of(model: Model, no_answer_threshold: float | None = None) -> Task:
+    task = Task.of(model)
     if no_answer_threshold is not None:
-        if purpose.task != "qa":
-            raise MinibertError(f"--no-answer-threshold is for qa, and this is {purpose.task}.")
-        options[THRESHOLD] = no_answer_threshold
-    return TASKS[purpose.task](purpose.labels, options)
+        if task.name != "qa":
+            raise MinibertError(f"--no-answer-threshold is for qa, and this is {task.name}.")
+        task.options[THRESHOLD] = no_answer_threshold
+    return task
 
 
 def length_limit(model: Model, max_length: int | None, default: int) -> int:
@@ -125,7 +114,7 @@ def file_predictions(
     max_length: int | None,
     no_answer_threshold: float | None,
 ) -> Iterator[tuple[Example, Prediction]]:
-    task = task_of(model, no_answer_threshold)
+    task = _task_of(model, no_answer_threshold)
     examples = read_data(task.name, file, "dev", columns=columns, labelled=False)
     return predictions(model, task, as_examples(examples), max_length)
 

@@ -41,6 +41,22 @@ class Task(ABC):
     def __init__(self, labels: Sequence[str] = (), options: Mapping[str, Any] | None = None):
         self.labels, self.options = tuple(labels), dict(options or {})  # saved with the model
 
+    @staticmethod
+    def of(model: Model) -> "Task":
+        """The task that a model was fine-tuned for, with its labels."""
+        purpose = model.purpose
+        if purpose.task in (None, "pretrain"):
+            raise MinibertError(
+                "This model has not been fine-tuned for a task; use `finetune` first, or "
+                "`fill-mask` and `embed`, which need no task."
+            )
+        if purpose.task not in TASKS:
+            raise MinibertError(
+                f"This model's task, {purpose.task!r}, is not built in; define its Task class in "
+                "Python before you use the model."
+            )
+        return TASKS[purpose.task](purpose.labels, purpose.options)
+
     @classmethod
     def read(cls, path: Path, columns: Columns, labelled: bool) -> Iterable[Example]:
         """The examples in a file."""

@@ -1,0 +1,151 @@
+"""Time minibert against transformers + torch and ONNX Runtime, and write docs/performance.md's table.
+
+    python benchmarks/compare.py [--only WORD] [--rounds N] [--write]
+
+Needs the `peers` extra, the sst2 data set, and an otherwise idle machine.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from report import Row, table, write_docs
+
+import minibert
+from minibert_kernels.cpu.machine import THREADS
+
+CONTENDERS = str(Path(__file__).with_name("contenders.py"))
+ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": str(THREADS), "MINIBERT_THREADS": str(THREADS)}
+# Name, model, and (batch, length), or how many batches of SST-2 make a pass.
+WORKLOADS: list[tuple[str, str, Any]] = [
+    ("Infer base 1x16", "base", (1, 16)),
+    ("Infer base 1x128", "base", (1, 128)),
+    ("Infer base 8x128", "base", (8, 128)),
+    ("Infer base 1x512", "base", (1, 512)),
+    ("Train base 8x128", "base", (8, 128)),
+    ("Train Tiny 32x64", "tiny", (32, 64)),
+    ("Train base, SST-2", "base", 4),
+    ("Train Tiny, SST-2", "tiny", 40),
+]
+START = "Start to first fill-mask"
+
+
+def classifier_folder(model: str, scratch: Path) -> str:
+    """The same weights for everyone, head included."""
+    folder = scratch / model
+    if not folder.exists():
+        settings = minibert.Settings(steps=1, lr=1e-9)
+        minibert.finetune("classify", "sample", model=model, output=folder, settings=settings)
+    return str(folder)
+
+
+def jobs_for(name: str, folder: str, shape: Any) -> dict[str, dict[str, Any]]:
+    rng, train = np.random.default_rng(0), name.startswith("Train")
+    job = {"model": folder, "train": train, "threads": THREADS}
+    if isinstance(shape, tuple):
+        job["ids"] = [rng.integers(1000, 30000, shape).tolist()]
+        job["labels"] = [rng.integers(2, size=shape[0]).tolist()]
+        if not train and not (Path(folder) / "model.onnx").exists():
+            subprocess.run(
+                [sys.executable, CONTENDERS, "export", folder], check=True, capture_output=True
+            )
+        return dict.fromkeys(["minibert", "torch"] + ["onnx"] * (not train), job)
+    tokenizer = minibert.load_tokenizer(folder)
+    rows = [
+        (tokenizer.encode(e.text).ids, int(e.label)) for e in minibert.read_data("classify", "sst2")
+    ]
+
+    def with_batches(batches: Any) -> dict[str, Any]:
+        ids, labels = ([[rows[i][part] for i in batch] for batch in batches] for part in (0, 1))
+        return job | {"ids": ids, "labels": labels}
+
+    shuffled = with_batches(rng.permutation(len(rows))[: 32 * shape].reshape(-1, 32))
+    # Batches from evenly spaced places in the whole set, sorted by length: hardly any padding.
+    by_length = np.argsort([len(ids) for ids, _ in rows], kind="stable")
+    starts = ((np.arange(shape) + 0.5) / shape * len(rows)).astype(int)
+    ordered = with_batches([by_length[start : start + 32] for start in starts])
+    return {"minibert": shuffled, "torch": shuffled, "torch sorted": ordered}
+
+
+def measure(name: str, jobs: dict[str, dict[str, Any]], rounds: int) -> Row:
+    def ask(process: Any, order: object) -> Any:
+        print(json.dumps(order), file=process.stdin, flush=True)
+        reply = json.loads(process.stdout.readline())
+        time.sleep(0.25)  # let its threads stop spinning before the next one starts
+        return reply
+
+    row = Row(name)
+    with ExitStack() as stack:
+        processes, answers = {}, {}
+        for contender, job in jobs.items():
+            command = [sys.executable, CONTENDERS, contender.split()[0]]
+            pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            process = stack.enter_context(subprocess.Popen(command, env=ENVIRONMENT, **pipes))
+            processes[contender], answers[contender] = process, ask(process, job)
+            if job is jobs["minibert"]:
+                np.testing.assert_allclose(
+                    answers[contender], answers["minibert"], rtol=2e-3, atol=1e-3, equal_nan=False
+                )
+        for turn in range(rounds + 1):
+            for contender, process in processes.items():
+                reply = ask(process, 0.4)
+                row.peak[contender] = reply["peak"]
+                if turn:  # the first is a warm-up
+                    seconds = reply["seconds"] / len(jobs[contender]["ids"])
+                    row.seconds.setdefault(contender, []).append(seconds)
+    return row
+
+
+def measure_start(rounds: int) -> Row:
+    text, row = "Paris is the [MASK] of France.", Row(START)
+    pipeline = "transformers.pipeline('fill-mask', 'google-bert/bert-base-uncased')"
+    commands = {
+        "minibert": ["-m", "minibert", "fill-mask", text, "--model", "base", "--top-k", "1"],
+        "torch": ["-c", f"import transformers; print({pipeline}({text!r})[0]['token_str'])"],
+    }
+    for turn in range(rounds + 1):
+        answers = set()
+        for contender, arguments in commands.items():
+            started, offline = time.perf_counter(), ENVIRONMENT | {"HF_HUB_OFFLINE": "1"}
+            done = subprocess.run(
+                [sys.executable, *arguments], env=offline, check=True, capture_output=True
+            )
+            answers.add(done.stdout.split()[-1])
+            if turn:
+                row.seconds.setdefault(contender, []).append(time.perf_counter() - started)
+        if len(answers) > 1:
+            raise AssertionError(f"the answers differ: {answers}")
+    return row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run the workloads whose name has this in it")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--write", action="store_true", help="update the docs' table and plot")
+    args = parser.parse_args()
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch, minibert.use("cpu"):
+        for name, model, shape in WORKLOADS:
+            if args.only in name:
+                jobs = jobs_for(name, classifier_folder(model, Path(scratch)), shape)
+                rows.append(measure(name, jobs, args.rounds))
+                print(table(rows[-1:]).splitlines()[-1], file=sys.stderr)
+    if args.only in START:
+        minibert.load("base")  # so that it is cached
+        rows.append(measure_start(args.rounds))
+    print(table(rows))
+    if args.write:
+        write_docs(rows, args.rounds)
+
+
+if __name__ == "__main__":
+    main()

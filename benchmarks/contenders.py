@@ -1,0 +1,158 @@
+"""One library on one workload, in a process of its own. compare.py starts it and sends it orders.
+
+Each contender gives `answer()`, numbers that the others must agree with, and `run()`, one timed
+pass over the workload's batches.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Job = dict[str, Any]
+Contender = tuple[Callable[[], list[float]], Callable[[], object]]
+RATE = 2e-5
+
+
+def minibert_contender(job: Job) -> Contender:
+    import minibert
+
+    model = minibert.load(job["model"])
+    encodings = [
+        [minibert.Encoding([], ids, [0] * len(ids), []) for ids in batch] for batch in job["ids"]
+    ]
+    if not job["train"]:
+
+        def infer() -> Any:
+            with minibert.use("cpu"):
+                return model.encode(minibert.Batch.pack(encodings[0], inference=True))[0]
+
+        return lambda: infer()[:, :16].ravel().tolist(), infer
+
+    task, optimizer = minibert.Task.of(model), minibert.AdamW(model.parameters)
+    batches = [
+        [minibert.Item([encoding], task.labels[label]) for encoding, label in zip(some, labels)]
+        for some, labels in zip(encodings, job["labels"])
+    ]
+    steps = iter(range(10**9))
+
+    def step(items: Any, dropout: bool) -> list[float]:
+        keys = minibert.dropout_keys(0, next(steps), len(items)) if dropout else None
+        with minibert.use("cpu"):
+            loss, backward = task.training_loss(model, items, keys=keys)
+            backward(1.0)
+            return [float(loss), optimizer.step(RATE)]
+
+    return (
+        lambda: step(batches[0], False) + step(batches[0], False),
+        lambda: [step(items, True) for items in batches],
+    )
+
+
+def torch_contender(job: Job) -> Contender:
+    import torch
+    import transformers
+
+    torch.set_num_threads(job["threads"])
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    kind = "AutoModelForSequenceClassification" if job["train"] else "AutoModel"
+    model = getattr(transformers, kind).from_pretrained(job["model"], attn_implementation="sdpa")
+    padded = [
+        torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, batch)), batch_first=True)
+        for batch in job["ids"]
+    ]
+    if not job["train"]:
+        model.pooler = None
+
+        def infer() -> Any:
+            with torch.inference_mode():
+                return model(padded[0]).last_hidden_state
+
+        return lambda: infer()[..., :16].ravel().tolist(), infer
+
+    groups = [
+        {"params": [p for p in model.parameters() if (p.ndim > 1) == decay], "weight_decay": rate}
+        for decay, rate in ((True, 0.01), (False, 0.0))
+    ]
+    optimizer = torch.optim.AdamW(groups, lr=RATE, eps=1e-6, fused=True)
+    batches = list(zip(padded, map(torch.tensor, job["labels"])))
+
+    def step(ids: Any, labels: Any, dropout: bool) -> list[float]:
+        loss = model.train(dropout)(ids, attention_mask=ids != 0, labels=labels).loss
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        return [loss.item(), norm.item()]
+
+    return (
+        lambda: step(*batches[0], False) + step(*batches[0], False),
+        lambda: [step(*batch, True) for batch in batches],
+    )
+
+
+def onnx_contender(job: Job) -> Contender:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = job["threads"]
+    session = onnxruntime.InferenceSession(Path(job["model"]) / "model.onnx", options)
+    ids = np.array(job["ids"][0])
+
+    def infer() -> Any:
+        return session.run(None, {"ids": ids})[0]
+
+    return lambda: infer()[..., :16].ravel().tolist(), infer
+
+
+def export_onnx(folder: str) -> None:
+    import torch
+    import transformers
+
+    class Encoder(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.bert = transformers.AutoModel.from_pretrained(folder, add_pooling_layer=False)
+
+        def forward(self, ids: Any) -> Any:
+            return self.bert(ids, token_type_ids=torch.zeros_like(ids)).last_hidden_state
+
+    torch.onnx.export(
+        Encoder().eval(),
+        (torch.ones(2, 8, dtype=torch.int64),),
+        str(Path(folder) / "model.onnx"),
+        input_names=["ids"],
+        dynamic_axes={"ids": {0: "batch", 1: "length"}},
+        dynamo=False,
+    )
+
+
+def peak_memory() -> int:
+    status = Path("/proc/self/status")
+    if status.exists():  # getrusage would count the parent's memory too
+        return 1024 * int(status.read_text(encoding="utf-8").split("VmHWM:")[1].split()[0])
+    import psutil
+
+    memory = psutil.Process().memory_info()
+    return getattr(memory, "peak_wset", memory.rss)
+
+
+def serve(name: str) -> None:
+    answer, run = globals()[f"{name}_contender"](json.loads(input()))
+    print(json.dumps(answer()), flush=True)
+    for order in sys.stdin:
+        times = []
+        while not times or sum(times) < float(order):
+            started = time.perf_counter()
+            run()
+            times.append(time.perf_counter() - started)
+        print(json.dumps({"seconds": float(np.median(times)), "peak": peak_memory()}), flush=True)
+
+
+if __name__ == "__main__":
+    export_onnx(sys.argv[2]) if sys.argv[1] == "export" else serve(sys.argv[1])

@@ -1,0 +1,146 @@
+"""Attention over packed sequences. A task is one head of one sequence, so nothing is padded.
+
+Scores exist only for a block of queries at a time, in the thread's scratch space. The backward
+pass computes them again, with their dropout mask, so no T x T matrix is ever kept.
+"""
+
+import math
+
+import numpy as np
+
+from minibert_kernels.cpu import buffers
+from minibert_kernels.cpu.compiler import helper, inlined
+from minibert_kernels.cpu.functions import dropout_factors, fold
+from minibert_kernels.cpu.launch import Kernel, dense, suits
+from minibert_kernels.cpu.machine import LANES, WIDE
+from minibert_kernels.cpu.norm import noise_arguments
+from minibert_kernels.cpu.simd import Floats, Indices, Keys, first, load, splat, store, total
+from minibert_kernels.cpu.softmax import exponentiate
+from minibert_kernels.cpu.tiles import ADD, OVERWRITE, multiply, pack
+from minibert_kernels.interface import Array, Noise, Result, covers
+
+_QUERIES = 48  # in a block
+
+
+@inlined
+def _whole_panels(n: int) -> int:
+    return (n + WIDE - 1) // WIDE * WIDE
+
+
+@helper
+def _times(
+    c: Floats, c_down: int, a: Floats, down: int, across: int, b: Floats,
+    m: int, n: int, k: int, start: int,
+) -> None:  # fmt: skip
+    multiply(c, c_down, a, down, across, b, k * WIDE, m, n, k, start, c, 0)
+
+
+@helper
+def _pack(panels: Floats, b: Floats, down: int, across: int, k: int, n: int) -> Floats:
+    """Pack a (k, n) matrix, and return the scratch space that follows it."""
+    pack(panels, k * WIDE, b, down, across, k, n)
+    return panels + k * _whole_panels(n)
+
+
+@Kernel
+def _attention(
+    task: int, scratch: Floats, y: Floats, qkv: Floats, bounds: Indices, heads: int, d: int,
+    causal: bool, keys: Keys, threshold: int, scale: float,
+) -> None:  # fmt: skip
+    top, head, h = bounds[task // heads], task % heads, heads * d
+    t, one, overwrite = bounds[task // heads + 1] - top, np.int64(1), np.int64(OVERWRITE)
+    q, pitch = qkv + (top * 3 * h + head * d), _whole_panels(t) + LANES
+    k_transposed = scratch
+    v = _pack(k_transposed, q + h, one, 3 * h, d, t)
+    scores = _pack(v, q + 2 * h, 3 * h, one, t, d)
+    for start in range(0, t, _QUERIES):
+        m = min(_QUERIES, t - start)
+        _times(scores, pitch, q + start * 3 * h, 3 * h, one, k_transposed, m, t, d, overwrite)
+        for i in range(m):
+            row, visible = scores + i * pitch, start + i + 1 if causal else t
+            share = 1 / exponentiate(row, row, visible, 1 / math.sqrt(d))[1]
+            key = fold(keys[top + start + i], head) if threshold else 0
+            for j in range(0, t, LANES):
+                weights = first(visible - j, load(row + j, LANES) * share, 0)
+                if threshold:
+                    weights *= dropout_factors(key, j, threshold, scale)
+                store(row + j, weights, LANES)
+        _times(y + ((top + start) * h + head * d), h, scores, pitch, one, v, m, d, t, overwrite)
+
+
+@Kernel
+def _attention_backward(
+    task: int, scratch: Floats, dqkv: Floats, dy: Floats, qkv: Floats, bounds: Indices,
+    heads: int, d: int, causal: bool, keys: Keys, threshold: int, scale: float,
+) -> None:  # fmt: skip
+    top, head, h = bounds[task // heads], task % heads, heads * d
+    t, one, overwrite = bounds[task // heads + 1] - top, np.int64(1), np.int64(OVERWRITE)
+    q, dq = qkv + (top * 3 * h + head * d), dqkv + (top * 3 * h + head * d)
+    pitch, root = _whole_panels(t) + LANES, 1 / math.sqrt(d)
+    k_transposed = scratch
+    v_transposed = _pack(k_transposed, q + h, one, 3 * h, d, t)
+    k = _pack(v_transposed, q + 2 * h, one, 3 * h, d, t)
+    scores = _pack(k, q + h, 3 * h, one, t, d)
+    dscores, block = scores + _QUERIES * pitch, scores + 2 * _QUERIES * pitch
+    for start in range(0, t, _QUERIES):
+        m, begin = min(_QUERIES, t - start), ADD if start else overwrite
+        queries, dcontext = q + start * 3 * h, dy + ((top + start) * h + head * d)
+        _times(scores, pitch, queries, 3 * h, one, k_transposed, m, t, d, overwrite)
+        _times(dscores, pitch, dcontext, h, one, v_transposed, m, t, d, overwrite)
+        for i in range(m):
+            row, drow = scores + i * pitch, dscores + i * pitch
+            visible, sums = start + i + 1 if causal else t, splat(0)
+            share = 1 / exponentiate(row, row, visible, root)[1]
+            key = fold(keys[top + start + i], head) if threshold else 0
+            for j in range(0, t, LANES):  # drow becomes weights * dweights
+                terms = load(row + j, LANES) * share * load(drow + j, LANES)
+                if threshold:
+                    terms *= dropout_factors(key, j, threshold, scale)
+                terms = first(visible - j, terms, 0)
+                store(drow + j, terms, LANES)
+                sums += terms
+            mean = total(sums)
+            for j in range(0, t, LANES):
+                weights = first(visible - j, load(row + j, LANES) * share, 0)
+                store(drow + j, (load(drow + j, LANES) - weights * mean) * root, LANES)
+                if threshold:
+                    weights *= dropout_factors(key, j, threshold, scale)
+                store(row + j, weights, LANES)
+        _times(dq + start * 3 * h, 3 * h, dscores, pitch, one, k, m, d, t, overwrite)
+        _pack(block, queries, 3 * h, one, m, d)
+        _times(dq + h, 3 * h, dscores, one, pitch, block, t, d, m, begin)  # dK += dS^T Q
+        _pack(block, dcontext, h, one, m, d)
+        _times(dq + 2 * h, 3 * h, scores, one, pitch, block, t, d, m, begin)  # dV += P^T dY
+
+
+@covers("scaled_dot_product_attention", "matmul", "softmax", "dropout")
+def attention(
+    qkv: Array,
+    lengths: Array,
+    heads: int,
+    noise: Noise = None,
+    *,
+    causal: bool = False,
+    mask: Array | None = None,
+    record: list[Array] | None = None,
+) -> Result:
+    if mask is not None or record is not None or not suits(qkv, 2):
+        return NotImplemented
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    n, d, t = int(bounds[-1]), qkv.shape[1] // (3 * heads), int(lengths.max())
+    if lengths.min() < 0:
+        raise ValueError("a sequence cannot have a negative length")
+    tasks, qkv = len(lengths) * heads, dense(qkv, (n, 3 * heads * d))
+    shared = qkv, bounds, heads, d, causal, *noise_arguments(noise, (n,))
+    # Three packed matrices, two blocks of scores and a packed block of queries, generously.
+    scratch = (t + WIDE + LANES) * (3 * (d + WIDE) + 2 * _QUERIES) + _QUERIES * (d + WIDE)
+    y = buffers.empty((n, heads * d))
+    _attention(tasks, y, *shared, scratch=scratch)
+
+    def backward(dy: Array) -> Array:
+        dqkv = buffers.empty(qkv.shape)
+        _attention_backward(tasks, dqkv, dense(dy, (n, heads * d)), *shared, scratch=scratch)
+        return dqkv
+
+    return y, backward
