@@ -1,5 +1,7 @@
 """The command line. Each command is a thin call of a public function."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -38,6 +40,7 @@ def main(args: list[str] | None = None) -> None:
     for stream in sys.stdout, sys.stderr:  # on Windows, a pipe is not UTF-8 unless told
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    atexit.register(gc.freeze)  # a last collection of all of Numba's objects would only delay us
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         app(args, prog_name="minibert")

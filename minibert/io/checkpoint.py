@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -51,9 +52,13 @@ def load(model: PathLike, *, dtype: DTypeLike = np.float32) -> Model:
     size = sum(map(math.prod, found.values())) * np.dtype(dtype).itemsize
     require_memory(size, f"The model in {folder}", "choose a smaller one")
     parameters = Parameters(encoder_shapes(config) | found, dtype)
-    for ours, (file, theirs) in sources.items():
-        with parameters[ours].edit() as value:
-            value[...] = file.read(theirs)
+    with parameters.flat.edit() as values, ThreadPoolExecutor(2) as threads:
+
+        def copy(name: str) -> None:  # the time goes on touching fresh memory, which threads share
+            file, theirs = sources[name]
+            values[parameters.span(name)] = file.read(theirs).ravel()
+
+        list(threads.map(copy, sources))
     return Model(config, load_tokenizer(folder), parameters, purpose)
 
 

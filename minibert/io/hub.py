@@ -40,15 +40,10 @@ def find_model(name: PathLike, *, weights: bool = True) -> Path:
     if not isinstance(name, str) or not _HUB_NAME.fullmatch(name):
         raise MinibertError(f"There is no model folder {path}; check the path.")
     repository = ALIASES.get(name, name)
-    if _is_complete(_copy_of(repository, cache_folder()), repository, weights):
-        return _copy_of(repository, cache_folder())
-
-    from huggingface_hub import try_to_load_from_cache
-
+    for folder in _copy_of(repository, cache_folder()), _in_hub_cache(repository):
+        if folder and _is_complete(folder, repository, weights):
+            return folder
     try:
-        config = try_to_load_from_cache(repository, "config.json")
-        if isinstance(config, str) and _is_complete(Path(config).parent, repository, weights):
-            return Path(config).parent
         if not offline():
             return _download(repository, weights)
         cause = "MINIBERT_OFFLINE is set"
@@ -78,6 +73,16 @@ def copy_model(name: str, folder: Path) -> Path:
 
 def _copy_of(repository: str, folder: Path) -> Path:
     return folder / "models" / repository.replace("/", "--")
+
+
+def _in_hub_cache(repository: str) -> Path | None:
+    """By the cache's documented layout: the hub's client takes a fifth of a second to import."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    cached = Path(HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
+    if not (cached / "refs/main").is_file():
+        return None
+    return cached / "snapshots" / (cached / "refs/main").read_text(encoding="utf-8").strip()
 
 
 def _is_complete(folder: Path, repository: str, weights: bool) -> bool:

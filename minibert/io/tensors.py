@@ -41,14 +41,14 @@ class TensorFile:
             for name, part in slices.items()
             if self._dtypes[name] in ("F16", "BF16", "F32", "F64")
         }
-        self._raw: dict[str, Any] = {}
+        # NumPy has no bfloat16, so safetensors gives those tensors only as bytes.
+        has_bfloat = "BF16" in self._dtypes.values()
+        self._raw: dict[str, Any] = dict(deserialize(path.read_bytes())) if has_bfloat else {}
 
     def read(self, name: str) -> Array:
         if self._dtypes[name] != "BF16":
             return self._file.get_tensor(name)
-        # NumPy has no bfloat16, which is the top half of a float32.
-        self._raw = self._raw or dict(deserialize(self.path.read_bytes()))
-        halves = np.frombuffer(self._raw[name]["data"], "<u2")
+        halves = np.frombuffer(self._raw[name]["data"], "<u2")  # each the top half of a float32
         return (halves.astype(np.uint32) << 16).view(np.float32).reshape(self.shapes[name])
 
 

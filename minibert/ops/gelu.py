@@ -1,7 +1,7 @@
 import math
 
 import numpy as np
-from scipy.special import erf
+import scipy
 
 from minibert.arrays import Array, Backward
 from minibert.backends import swappable
@@ -10,7 +10,7 @@ from minibert.backends import swappable
 @swappable
 def gelu(x: Array) -> tuple[Array, Backward]:
     """x times the chance that a standard normal lies below x (Hendrycks and Gimpel, 2016)."""
-    cdf = 0.5 * (1 + erf(x / math.sqrt(2)))
+    cdf = 0.5 * (1 + scipy.special.erf(x / math.sqrt(2)))
     y = x * cdf
 
     def backward(dy: Array) -> Array:

@@ -16,8 +16,8 @@ _CHINESE = (
     "\U0002b920-\U0002ceaf\U0002f800-\U0002fa1f"
 )
 # Chinese is written without spaces, so each of its characters counts as a word.
-_CHUNKS = re.compile(f"[{_CHINESE}]|[^{_SPACES}{_CHINESE}]+")
-_CHUNKS_WITH_CHINESE_WHOLE = re.compile(f"[^{_SPACES}]+")
+_CHUNKS = f"[{_CHINESE}]|[^{_SPACES}{_CHINESE}]+"
+_CHUNKS_WITH_CHINESE_WHOLE = f"[^{_SPACES}]+"
 
 
 class Word(NamedTuple):
@@ -33,7 +33,7 @@ class Normalizer(NamedTuple):
     @property
     def chunks(self) -> re.Pattern[str]:
         """Matches what lies between spaces."""
-        return _CHUNKS if self.split_chinese else _CHUNKS_WITH_CHINESE_WHOLE
+        return re.compile(_CHUNKS if self.split_chinese else _CHUNKS_WITH_CHINESE_WHOLE)
 
     def words(self, chunk: str) -> list[Word]:
         """Normalise a chunk, and make each punctuation mark a word: "Café's" gives cafe ' s."""

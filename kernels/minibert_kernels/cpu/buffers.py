@@ -19,10 +19,14 @@ _SMALL = 4096  # floats; malloc serves these well
 _GUARD, _CANARY = 256, np.float32(-7.25e33)
 
 
+def address_of(array: Array) -> int:
+    return array.__array_interface__["data"][0]
+
+
 def aligned(size: int) -> Array:
     """Floats that start on a cache line."""
     memory = np.empty(size + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
+    start = -address_of(memory) % 64 // 4
     return memory[start : start + size]
 
 

@@ -8,13 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from minibert_kernels.cpu.machine import INSTRUCTIONS
 from minibert_kernels.interface import log
 
 # No exceptions and no reference counts: kernels see only numbers and raw pointers.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_alive: list[Any] = []  # owners of machine code
+_announced: list[Any] = []
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -38,31 +43,37 @@ def cache_folder() -> Path:
     return Path(numba.config.CACHE_DIR or default) / f"{INSTRUCTIONS}-{digest.hexdigest()[:12]}"
 
 
-def compile_function(function: Callable[..., Any], signature: Any) -> Any:
-    """A C function: it has an address, and runs without Python's global lock."""
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
-    try:
-        with event.install_listener("numba:run_pass", _Announcer(function.__name__)):
+def compile_function(function: Callable[..., Any], signature: Any) -> int:
+    """The address of the function as C code, which runs without Python's global lock."""
+    with global_compiler_lock:
+        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
+        try:
+            if address := _cached(function, signature):
+                return address
+            if not _announced:
+                log.info("Compiling CPU kernels for this machine: some seconds, and only once.")
+            _announced.append(function)
             try:
-                return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+                compiled = numba.cfunc(signature, cache=True, **_OPTIONS)(function)
             except Exception as error:  # a cache that is damaged or unwritable must not stop us
                 compiled = numba.cfunc(signature, **_OPTIONS)(function)
-                log.warning(f"Cannot use the kernels in {cache_folder()} ({error}); delete them.")
-                return compiled
-    finally:
-        numba.config.CACHE_DIR = before
+                log.warning(f"Cannot use the cache {cache_folder()} ({error}); delete it.")
+        finally:
+            numba.config.CACHE_DIR = before
+    _alive.append(compiled)
+    return compiled.address
 
 
-class _Announcer(event.Listener):
-    """Speaks only when the cache has missed."""
+def _cached(function: Callable[..., Any], signature: Any) -> int | None:
+    """Numba would first import its whole library of compilable functions, which triples the wait.
 
-    def __init__(self, name: str) -> None:
-        self.name = name.strip("_")
-
-    def on_start(self, _: Any) -> None:
-        if self.name:
-            log.info(f"Compiling the CPU kernel {self.name} (once; it is cached).")
-        self.name = ""
-
-    def on_end(self, _: Any) -> None:
-        pass
+    This goes by private names, so any failure just leaves the job to the public way.
+    """
+    try:
+        context = cpu_target.target_context
+        rtsys.initialize(context)
+        result = FunctionCache(function)._load_overload(signature, context)
+        _alive.append(result)
+        return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
+    except Exception:
+        return None

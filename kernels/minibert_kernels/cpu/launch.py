@@ -10,7 +10,6 @@ Every launch goes through `Kernel.__call__`, which checks each array's type and 
 
 import functools
 import struct
-import threading
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -20,12 +19,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from minibert_kernels.cpu.buffers import address_of
 from minibert_kernels.cpu.compiler import compile_function, helper
 from minibert_kernels.cpu.simd import Floats, Pointer
 from minibert_kernels.cpu.threads import pool
 from minibert_kernels.interface import Array
 
-_compiling = threading.Lock()
 
 
 class Kernel:
@@ -46,13 +45,13 @@ class Kernel:
             if (array := args[index]) is None:
                 words[index] = 0
             elif array.dtype == dtype and array.flags.forc:
-                words[index] = array.ctypes.data
+                words[index] = address_of(array)
             else:
                 raise TypeError(f"{self._body.__name__} needs contiguous {dtype} at {index}")
-        pool().run(self._compiled.address, tasks, self._pack(*words), scratch)
+        pool().run(self._address, tasks, self._pack(*words), scratch)
 
     @functools.cached_property
-    def _compiled(self) -> Any:
+    def _address(self) -> int:
         # A fresh copy of _entry whose globals name this kernel: Numba cannot cache a closure.
         names = {
             "__name__": __name__,
@@ -61,8 +60,7 @@ class Kernel:
         }
         entry = FunctionType(_entry.__code__, names, self._body.__name__)
         entry.__qualname__ = self._body.__name__
-        with _compiling:
-            return compile_function(entry, types.void(types.int64, types.int64, Floats))
+        return compile_function(entry, types.void(types.int64, types.int64, Floats))
 
 
 def _entry(arguments: int, task: int, scratch: Floats) -> None:

@@ -7,6 +7,7 @@ asleep, and no result depends on which thread computed it.
 """
 
 import atexit
+import ctypes
 import functools
 import threading
 from typing import Any
@@ -122,11 +123,16 @@ def _launcher(
         _pause()
 
 
+def _callable(function: Any, words: int) -> Any:
+    address = compile_function(function, types.void(*[types.int64] * words))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * words)(address)
+
+
 class Pool:
     def __init__(self) -> None:
         self.patience = 50_000 if IS_X86 else 1_000_000  # a look costs more with x86's pause
-        self._launcher = compile_function(_launcher, types.void(*[types.int64] * 6))
-        self._worker = compile_function(_worker, types.void(*[types.int64] * 3))
+        self._launcher = _callable(_launcher, 6)
+        self._worker = _callable(_worker, 3)
         self._board, self._arguments = np.zeros(32, np.int64), np.zeros(64, np.int64)
         self._addresses = self._board.ctypes.data, self._arguments.ctypes.data
         self._argument_bytes = self._arguments.data.cast("B")
@@ -149,12 +155,12 @@ class Pool:
                 self._wake()
             self._argument_bytes[: len(arguments)] = arguments
             board, packed = self._addresses
-            address = 0 if space is None else space.ctypes.data
-            self._launcher.ctypes(board, tasks, function, packed, address, 4 * scratch)
+            address = 0 if space is None else buffers.address_of(space)
+            self._launcher(board, tasks, function, packed, address, 4 * scratch)
 
     def _serve(self, thread: int) -> None:
         while True:
-            self._worker.ctypes(self._addresses[0], thread, self.patience)
+            self._worker(self._addresses[0], thread, self.patience)
             with self._alarm:
                 if self._closing:
                     return
