@@ -1,4 +1,4 @@
-"""Time minibert against transformers + torch and ONNX Runtime, and write docs/performance.md's table.
+"""Time minibert against transformers + torch and ONNX Runtime, for docs/performance.md.
 
     python benchmarks/compare.py [--only WORD] [--rounds N] [--write]
 

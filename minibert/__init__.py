@@ -11,7 +11,9 @@ from minibert import ops, plots
 from minibert.arrays import Array, Backward, LossBackward
 from minibert.backends import swappable, use
 from minibert.demo.run import run_demo
+from minibert.gradcheck.bench import bench_kernels
 from minibert.gradcheck.checker import check_gradients
+from minibert.gradcheck.conformance import check_kernels
 from minibert.gradcheck.report import Report
 from minibert.gradcheck.suite import check_all_gradients
 from minibert.io.checkpoint import load, save
@@ -56,8 +58,10 @@ __all__ = [
     "Settings",
     "Task",
     "Tokenizer",
+    "bench_kernels",
     "check_all_gradients",
     "check_gradients",
+    "check_kernels",
     "download",
     "dropout_keys",
     "embed",

@@ -34,6 +34,10 @@ for command in (
     checking.info,
 ):
     app.command()(command)
+kernels = typer.Typer(help="Check and time the fast kernels.", no_args_is_help=True)
+kernels.command()(checking.check)
+kernels.command()(checking.bench)
+app.add_typer(kernels, name="kernels")
 
 
 def main(args: list[str] | None = None) -> None:

@@ -13,9 +13,11 @@ import minibert
 from minibert.backends import BACKENDS, describe
 from minibert.cli import options as flag
 from minibert.cli import output as out
+from minibert.gradcheck.bench import roofline_figure
 from minibert.io.cache import cache_folder, offline
 from minibert.io.datasets import catalogue
-from minibert.messages import MinibertError
+from minibert.io.files import unused_name
+from minibert.messages import MinibertError, log
 
 
 def demo(
@@ -33,6 +35,31 @@ def demo(
 def gradcheck(seed: flag.Seed = 0, json: flag.Json = False) -> None:
     """Check every hand-written gradient against finite differences."""
     print_reports(minibert.check_all_gradients(seed=seed), json)
+
+
+def check(backend: flag.Backend = "auto", seed: flag.Seed = 0, json: flag.Json = False) -> None:
+    """Check a backend's outputs and gradients against the float64 reference."""
+    with flag.running_on(backend) as name:
+        print_reports(minibert.check_kernels(name, seed=seed), json)
+
+
+def bench(
+    backend: flag.Backend = "auto",
+    output: Annotated[Path, Option(help="Gets a number if it is taken.")] = Path("roofline.png"),
+    json: flag.Json = False,
+) -> None:
+    """Time each kernel, forward and backward, and draw it under this machine's roofline."""
+    with flag.running_on(backend) as name:
+        results = minibert.bench_kernels(name)
+    minibert.plots.save(roofline_figure(results), output := unused_name(output))
+    log.info(f"Drew the roofline in {output}.")
+    if json:
+        out.print_json(results)
+        return
+    out.say(f"{'operation':<30}{'ms':>10}{'GFLOP/s':>10}{'over NumPy':>12}")
+    for t in results["timings"]:
+        speed = t["flops_per_second"] / 1e9
+        out.say(f"{t['name']:<30}{t['seconds'] * 1e3:>10.2f}{speed:>10.1f}{t['speed_up']:>11.1f}x")
 
 
 def info(json: flag.Json = False) -> None:

@@ -43,10 +43,10 @@ Resume = Annotated[bool, Option("--resume", help="Go on from the output folder's
 
 
 @contextmanager
-def running_on(backend: str) -> Iterator[None]:
+def running_on(backend: str) -> Iterator[str]:
     with use(backend) as name:
         log.info(f"Backend: {name}")
-        yield
+        yield name
 
 
 def columns_of(

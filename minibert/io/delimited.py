@@ -72,11 +72,14 @@ class Delimited:
 
     def _parse_csv(self) -> Iterator[tuple[int, list[str]]]:
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+        start = 1  # the line on which the next row begins
         # The csv module allows spaces before an opening quote, but not after a closing one.
         padding = re.compile(rf'("(?:[^"]|"")*")(?: +(?={re.escape(self.delimiter)}|$))?')
-        lines = (padding.sub(r"\1", line) + "\n" for _, line in self.file)
+        lines = (
+            (padding.sub(r"\1", line) if n == start and line.count('"') % 2 == 0 else line) + "\n"
+            for n, line in self.file
+        )
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-        start = 1
         try:
             for cells in reader:
                 yield start, cells

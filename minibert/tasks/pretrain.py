@@ -126,7 +126,8 @@ def new_model(
     if start and (new := [name for name in shapes if name not in start.parameters]):
         log.info(f"New, untrained weights: {listed(new)}.")
     weights = start.parameters if start else None
-    model = Model.create(config, tokenizer, shapes, start_from=weights, seed=seed)
+    dtype = weights.flat.value.dtype if weights else np.dtype(np.float32)
+    model = Model.create(config, tokenizer, shapes, start_from=weights, seed=seed, dtype=dtype)
     model.purpose = Purpose("pretrain")
     return model
 

@@ -80,7 +80,8 @@ def _size(block: _Block) -> int:
 def checking() -> Iterator[None]:
     """Fill every new buffer with NaN, and fence it, to expose missed and stray writes."""
     global _guarded
-    _guarded = fenced = []
+    fenced: list[Array] = []
+    _guarded = fenced
     try:
         yield
     finally:

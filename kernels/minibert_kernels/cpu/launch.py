@@ -26,7 +26,6 @@ from minibert_kernels.cpu.threads import pool
 from minibert_kernels.interface import Array
 
 
-
 class Kernel:
     def __init__(self, body: Callable[..., None]) -> None:
         self._body = body

@@ -10,7 +10,7 @@ A number beside a vector is broadcast, and a multiply followed by an add becomes
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -41,7 +41,10 @@ register_model(Pointer)(models.PointerModel)
 register_model(VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
 
 if TYPE_CHECKING:
-    Floats = Keys = Indices = Vector = Any
+    Floats: TypeAlias = Any
+    Keys: TypeAlias = Any
+    Indices: TypeAlias = Any
+    Vector: TypeAlias = Any
 else:  # a kernel's annotations are its signature
     Floats, Keys, Indices = Pointer(types.float32), Pointer(types.uint32), Pointer(types.int64)
     Vector = VectorType(types.float32, LANES)
@@ -142,7 +145,7 @@ def store(_: Any, pointer: Any, vector: Any, count: Any) -> Any:
     """Write the first `count` lanes, or all of them."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address, value, count = builder.bitcast(args[0], vector.llvm.as_pointer()), *args[1:]
+        address, value, count = builder.bitcast(args[0], vector.llvm.as_pointer()), args[1], args[2]
         whole = builder.icmp_signed(">=", count, count.type(vector.lanes))
         with builder.if_else(whole, likely=True) as (then, otherwise):
             with then:
@@ -249,11 +252,14 @@ def transpose_square(_: Any, to: Any, to_stride: Any, source: Any, stride: Any) 
             address = builder.gep(base, [builder.mul(step, step.type(index))])
             return builder.bitcast(address, Vector.llvm.as_pointer())
 
-        rows, half = [builder.load(row(*args[2:], i), align=4) for i in range(LANES)], LANES // 2
+        rows, half = (
+            [builder.load(row(args[2], args[3], i), align=4) for i in range(LANES)],
+            LANES // 2,
+        )
         zips = [[at + i // 2 + i % 2 * LANES for i in range(LANES)] for at in (0, half)]
         for _ in range(half.bit_length()):
             rows = [_shuffle(builder, a, b, z) for a, b in zip(rows, rows[half:]) for z in zips]
         for index, value in enumerate(rows):
-            builder.store(value, row(*args[:2], index), align=4)
+            builder.store(value, row(args[0], args[1], index), align=4)
 
     return types.void(to, types.int64, source, types.int64), emit

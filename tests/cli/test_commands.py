@@ -1,0 +1,106 @@
+import json
+
+import pytest
+
+from minibert.cli import main
+from tests.helpers import SAMPLES
+
+
+@pytest.fixture
+def run(capsys, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *texts, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main(
+                [str(folder) if word == "M" else word for word in command.split()]
+                + [*map(str, texts)]
+            )
+        out, err = capsys.readouterr()
+        assert stop.value.code == status, err
+        return err if status == 2 else json.loads(out) if "--json" in command else out
+
+    return run
+
+
+def test_from_text_to_predictions(run, tmp_path):
+    assert run("vocab sample --size 200 --output v.txt --json") == {"size": 200}
+    scores = run(
+        "pretrain sample --size tiny --vocab v.txt --steps 2 --whole-word --output p --json"
+    )
+    assert {"mlm_loss", "unigram_loss", "next_sentence_accuracy"} <= scores.keys()
+    masks = run("fill-mask --model p --top-k 2 --json", "a [MASK] [MASK]")
+    assert [[set(guess) for guess in mask] for mask in masks] == [
+        [{"token", "probability"}] * 2
+    ] * 2
+    scores = run("finetune classify --model p --train sample --dev sample --output c --json")
+    assert run("evaluate --model c --data sample --json") == scores
+    assert "majority_baseline" in run("evaluate --model c --data sample")
+    (guess,) = run("predict --model c --json", "good")
+    assert sum(guess["probabilities"].values()) == pytest.approx(1)
+    assert len(run("predict --model c --json --file", SAMPLES / "classify-dev.tsv")) == 16
+    assert run("predict --model c --file", SAMPLES / "classify-dev.tsv").startswith(
+        "text,label,pre"
+    )
+    assert run("embed --model c --layers 1-2 --output e.npy --json a b c") == {"shape": [3, 256]}
+
+
+@pytest.mark.parametrize(
+    ("task", "flags", "key"),
+    [
+        ("regress", "--pair b", "score"),
+        ("tag", "", "entities"),
+        ("qa", "--context b", "answer"),
+        ("choose", "--choice b --choice c", "choice"),
+    ],
+)
+def test_the_other_tasks(run, task, flags, key):
+    run(f"finetune {task} --model M --train sample --steps 1 --output o")
+    assert key in run(f"predict --model o a {flags} --json")[0]
+    assert run(f"predict --model o a {flags}").strip()
+    assert len(run("predict --model o --file", *SAMPLES.glob(f"{task}-dev*")).splitlines()) > 6
+
+
+def test_tokenize_keeps_a_line_for_each_line(run, tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"a\n\nb\n")
+    first, blank, _ = run("tokenize --model M --file a.txt --json")
+    assert (first["tokens"], first["offsets"][1]) == (["[CLS]", "a", "[SEP]"], [0, 1])
+    assert len(blank["ids"]) == 2
+
+
+def test_checks_and_info(run):
+    assert all(check["passed"] and check["error"] < 1e-6 for check in run("gradcheck --json"))
+    assert run("info --json")["backends"]["cpu"]["available"]
+
+
+def test_the_demo_runs_again_beside_its_last_output(run, tmp_path):
+    (tmp_path / "minibert-demo").mkdir()
+    scores = run("demo --steps 20 --json")
+    assert scores.keys() == {"unigram_loss", "mlm_loss", "accuracy_pretrained", "accuracy_scratch"}
+    assert (tmp_path / "minibert-demo-2/demo.png").exists()
+    assert run("fill-mask --model minibert-demo-2 --json [MASK]")
+
+
+@pytest.mark.parametrize(
+    ("command", "texts", "said"),
+    [
+        ("fill-mask --model M", ["no mask"], "has no [MASK]"),
+        ("fill-mask --model M", [" "], "is empty"),
+        ("fill-mask --model M", ["[MASK] " * 200], "too long"),
+        ("fill-mask --model no/such/folder [MASK]", [], "no model folder"),
+        ("fill-mask --model M --backend tpu [MASK]", [], "no backend"),
+        ("predict --model M a", [], "not been fine-tuned"),
+        ("embed --model M --output e.npy", [""], "is empty"),
+        ("embed --model M --output e.npy --layers 7 a", [], "--layers"),
+        ("tokenize --model M", [], "TEXT or --file"),
+        ("finetune sing --train sample --output o", [], "no task"),
+        ("finetune tag --train sample --model M --output M", [], "already holds a model"),
+        ("finetune tag --train sample --model M --output o --max-length 999", [], "at most 96"),
+        ("finetune tag --output o --train", ["\x1b[2J.txt"], "\\x1b[2J.txt does not exist"),
+        ("pretrain sample --output o --size huge", [], "no size"),
+        ("pretrain sample --output o --size tiny --model M", [], "give it alone"),
+    ],
+)
+def test_a_mistake_gets_one_sentence(run, command, texts, said):
+    last = run(command, *texts, status=2).splitlines()[-1]
+    assert last.startswith("Error: ") and said in last

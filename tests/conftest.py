@@ -1,0 +1,40 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import minibert
+from tests.helpers import small_pretrained
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def no_network(request, monkeypatch, tmp_path):
+    """Only the comparisons with peers may download, or see the user's caches."""
+    if not request.node.get_closest_marker("peers"):
+        monkeypatch.setenv("MINIBERT_OFFLINE", "1")
+        monkeypatch.setenv("MINIBERT_DATA", str(tmp_path / "cache"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """A saved, untrained model with pretraining heads. Do not change it."""
+    path = tmp_path_factory.mktemp("models") / "small"
+    minibert.save(small_pretrained(), path)
+    return path
+
+
+@pytest.fixture
+def model(folder):
+    return minibert.load(folder)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("MINIBERT_NO_SKIPS"):
+        report.outcome = "failed"
+    return report

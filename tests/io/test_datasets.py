@@ -1,0 +1,75 @@
+"""Downloads, against a server of our own on loopback."""
+
+import functools
+import hashlib
+import threading
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+import minibert
+from minibert import MinibertError
+from minibert.io import datasets
+
+CONTENT = b"text\tlabel\nfine\t1\n"
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """Serves a data set called toy, whose first address is dead. Yields the requests so far."""
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            requests.append(self.path)
+
+    (tmp_path / "toy.tsv").write_bytes(CONTENT)
+    server = HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path))
+    urls = [f"http://127.0.0.1:{server.server_port}/{name}" for name in ("gone", "toy.tsv")]
+    file = {"file": "toy/train.tsv", "sha256": hashlib.sha256(CONTENT).hexdigest(), "urls": urls}
+    entry = {"task": "classify", "licence": "MIT", "credit": "a test", "files": {"train": file}}
+    monkeypatch.setattr(datasets, "catalogue", lambda: {"toy": entry})
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("MINIBERT_OFFLINE")
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield requests
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_set_is_fetched_once_with_its_credit(served, capsys):
+    for _ in range(2):
+        assert [e.text for e in minibert.read_data("classify", "toy")] == ["fine"]
+    assert served == ["/gone", "/toy.tsv"]
+    assert "Credit: a test. Licence: MIT." in capsys.readouterr().err
+
+
+def test_a_wrong_hash_is_refused_and_says_what_to_put_where(served, tmp_path):
+    (tmp_path / "toy.tsv").write_bytes(b"something else")
+    with pytest.raises(MinibertError, match=r"wrong hash.*save http.* as .*train\.tsv"):
+        minibert.read_data("classify", "toy")
+    assert not list((tmp_path / "cache/toy").iterdir())
+
+
+def test_a_downloaded_folder_works_offline(served, tmp_path, monkeypatch):
+    minibert.download("toy", folder=tmp_path / "stick")
+    served.clear()
+    monkeypatch.setenv("MINIBERT_OFFLINE", "1")
+    with pytest.raises(MinibertError, match="MINIBERT_OFFLINE"):
+        minibert.read_data("classify", "toy")
+    monkeypatch.setenv("MINIBERT_DATA", str(tmp_path / "stick"))
+    assert len(list(minibert.read_data("classify", "toy"))) == 1
+    assert not served
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "split", "said"),
+    [
+        ("tag", "sst2", "dev", "for classify"),
+        ("qa", "squad1", "test", "no split"),
+        ("qa", "sqad", "dev", "squad1"),
+    ],
+)
+def test_wrong_names(task, name, split, said):
+    with pytest.raises(MinibertError, match=said):
+        minibert.read_data(task, name, split)

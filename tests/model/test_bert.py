@@ -1,0 +1,69 @@
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from minibert import Batch, Config, Encoding, MinibertError, Parameter, dropout_keys
+from minibert.model.heads import pooler_shapes
+from minibert.model.weights import encoder_shapes
+from tests.helpers import assert_close, small_pretrained
+
+TEXTS = ["the ferry crosses the lake in forty minutes", "fog"]
+
+
+def pack(model, texts, *args, **options):
+    return Batch.pack([model.tokenizer.encode(text) for text in texts], *args, **options)
+
+
+@pytest.mark.parametrize(("size", "count"), [("base", 109_482_240), ("large", 335_141_888)])
+def test_the_papers_parameter_counts(size, count):
+    config = Config.of_size(size)
+    assert sum(map(math.prod, (encoder_shapes(config) | pooler_shapes(config)).values())) == count
+
+
+def test_a_sequence_does_not_depend_on_its_batch_even_with_dropout(model):
+    keys = dropout_keys(0, 0, 2)
+    together, _ = model.encode(pack(model, TEXTS, keys))
+    apart = [model.encode(pack(model, [TEXTS[i]], keys[i : i + 1]))[0] for i in (0, 1)]
+    assert_close(together, np.concatenate(apart), 1e-5)
+    assert np.abs(together - model.encode(pack(model, TEXTS))[0]).max() > 0.1
+
+
+def test_every_layer_gives_its_state_and_attention(model):
+    batch, record = pack(model, TEXTS), []
+    states, _ = model.hidden_states(batch, record)
+    t, short = batch.lengths
+    assert [state.shape for state in states] == [(t + short, 24)] * 3
+    assert [weights.shape for weights in record] == [(2, 2, t, t)] * 2
+    assert_close(record[1].sum(axis=-1), np.ones((2, 2, t)), 1e-6)
+    assert not record[1][1, :, :, short:].any()
+
+
+def test_inference_keeps_no_activations_and_no_gradients():
+    model, peaks = small_pretrained(layers=12), []
+    for inference in True, False:
+        tracemalloc.start()
+        model.encode(pack(model, ["a " * 90], inference=inference))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[0] < peaks[1] / 4
+    assert model.parameters.flat._storage.grads is None
+
+
+def test_weights_change_only_inside_edit():
+    weight = Parameter([1.0, 2.0])
+    with pytest.raises(ValueError, match="read-only"):
+        weight.value[0] = 5
+    before = weight.version
+    with weight.edit() as value:
+        value[0] = 5
+    assert weight.value[0] == 5 and weight.version != before
+    with pytest.raises(ValueError, match="read-only"):
+        value[0] = 6
+
+
+@pytest.mark.parametrize(("ids", "said"), [([1] * 97, "1 to 96"), ([-1], "ids"), ([10**6], "ids")])
+def test_bad_batches_are_refused(model, ids, said):
+    with pytest.raises(MinibertError, match=said):
+        model.encode(Batch.pack([Encoding([], ids, [0] * len(ids), [])]))

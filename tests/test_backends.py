@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import minibert
+from minibert.backends import REFERENCES, current_backend
+from tests.helpers import items_for, python, tuned
+
+IN_THE_MODEL = (
+    "matmul linear embedding softmax scaled_dot_product_attention attention layer_norm gelu tanh "
+    "dropout add_and_norm feed_forward cross_entropy take_rows"
+)
+
+
+@pytest.mark.parametrize("name", IN_THE_MODEL.split())
+def test_a_replacement_runs_as_often_on_every_backend(name, model):
+    model, calls = tuned("classify", model).model, []
+    task, items = items_for(model)
+
+    def spy(*args, **kwargs):
+        calls.append(current_backend())
+        return REFERENCES[name](*args, **kwargs)
+
+    for backend in "numpy", "cpu":
+        with minibert.use(**{name: spy}), minibert.use(backend):
+            task.training_loss(model, items, keys=minibert.dropout_keys(0, 0, len(items)))
+    assert calls.count("cpu") == calls.count("numpy") > 0
+
+
+def test_a_backward_sees_the_table_of_its_forward():
+    with minibert.use("cpu", tanh=lambda x: (x, lambda dy: current_backend())):
+        _, backward = minibert.ops.tanh(np.ones(1))
+    assert (current_backend(), backward(None)) == ("numpy", "cpu")
+
+
+def test_mistakes_are_named():
+    with pytest.raises(minibert.MinibertError, match="sofmax"), minibert.use(sofmax=abs):
+        pass
+    with pytest.raises(minibert.MinibertError, match="no backend 'tpu'"), minibert.use("tpu"):
+        pass
+
+
+def test_importing_loads_nothing_heavy():
+    heavy = "{'numba', 'cupy', 'matplotlib', 'torch', 'transformers'}"
+    assert (
+        python("-c", f"import sys, minibert; print({heavy} & set(sys.modules))").stdout == "set()\n"
+    )
+
+
+def test_without_numba_auto_is_the_reference(folder):
+    code = "import sys; sys.modules['numba'] = None; from minibert.cli import main; main()"
+    done = python("-c", code, "fill-mask", "a [MASK]", "--model", folder)
+    assert "cpu backend is unavailable" in done.stderr and "Backend: numpy" in done.stderr
