@@ -20,6 +20,8 @@ import minibert
 from minibert.randomness import generator
 
 HEADS = {
+    "regress": "AutoModelForSequenceClassification",
+    "tag": "AutoModelForTokenClassification",
     "classify": "AutoModelForSequenceClassification",
     "qa": "AutoModelForQuestionAnswering",
     "choose": "AutoModelForMultipleChoice",
@@ -35,7 +37,16 @@ def torch_inputs(task: minibert.Task, items: list[minibert.Item]) -> dict[str, t
     inputs = {"input_ids": ids, "token_type_ids": segments, "attention_mask": ids != 0}
     if task.name == "classify":
         return inputs | {"labels": torch.tensor([task.labels.index(i.target) for i in items])}
+    if task.name == "tag":
+        labels = torch.full(ids.shape, -100)
+        for row, item in enumerate(items):
+            labels[row, item.target.rows] = torch.tensor(
+                [*map(task.labels.index, item.target.tags)]
+            )
+        return inputs | {"labels": labels}
     targets = torch.tensor([item.target for item in items])
+    if task.name == "regress":
+        return inputs | {"labels": targets}
     if task.name == "qa":
         return inputs | {"start_positions": targets[:, 0], "end_positions": targets[:, 1]}
     return {k: x.view(len(items), -1, x.shape[1]) for k, x in inputs.items()} | {"labels": targets}

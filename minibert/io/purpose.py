@@ -36,9 +36,10 @@ def write_purpose(model: Model, class_prefix: str) -> dict[str, Any]:
         "architectures": [class_prefix + head],
         "minibert": {"format": FORMAT, **note},
     }
-    if purpose.labels:
-        stored["id2label"] = dict(enumerate(purpose.labels))
-        stored["label2id"] = {label: index for index, label in enumerate(purpose.labels)}
+    # transformers sizes a head by its labels, so a regression needs one too.
+    if labels := ("score",) if purpose.task == "regress" else purpose.labels:
+        stored["id2label"] = dict(enumerate(labels))
+        stored["label2id"] = {label: index for index, label in enumerate(labels)}
     return stored
 
 
@@ -49,6 +50,7 @@ def read_purpose(folder: Path, stored: Mapping[str, Any], shapes: Mapping[str, S
         if note := stored.get("minibert"):
             if note["format"] > FORMAT:
                 raise MinibertError(f"{folder} was saved by a newer minibert; upgrade to open it.")
+            labels = () if note["task"] == "regress" else labels
             return Purpose(note["task"], labels, note["max_length"], dict(note["options"]))
         if (folder / "modules.json").exists():
             return _sentence_encoder(folder)

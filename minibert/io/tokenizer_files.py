@@ -81,8 +81,9 @@ def _read_tokenizer_json(path: Path) -> tuple[list[str], dict[str, Any], list[st
 def _tokenizer(vocabulary: list[str], settings: dict[str, Any]) -> Tokenizer:
     lowercase = settings.get("do_lower_case")
     if lowercase is None:  # BERT-Tiny does not say. A cased vocabulary has capitals or accents.
-        letters = (piece.removeprefix("##") for piece in vocabulary)
-        lowercase = not any(len(x) == 1 and (x.isupper() or x in "éèáñüöäç") for x in letters)
+        # Not isupper(): Google's uncased vocabulary has ℝ, a capital with no small form.
+        letters = (x for piece in vocabulary if len(x := piece.removeprefix("##")) == 1)
+        lowercase = all(x == x.lower() and x not in "éèáñüöäç" for x in letters)
     return Tokenizer(
         vocabulary,
         lowercase=lowercase,

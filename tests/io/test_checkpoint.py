@@ -95,6 +95,12 @@ def test_a_vocabulary_is_split_at_line_feeds_only(tmp_path, model):
     assert tokenizer.encode("Z").tokens[1] == "Z"  # a capital shows that it is cased
 
 
+def test_a_capital_with_no_small_form_does_not_make_a_vocabulary_cased(tmp_path, model):
+    pieces = (*model.tokenizer.vocabulary, "\u211d")
+    (tmp_path / "vocab.txt").write_bytes("\n".join(pieces).encode())
+    assert minibert.load_tokenizer(tmp_path).encode("A").tokens[1] == "a"
+
+
 def test_a_cached_model_makes_no_request(folder, tmp_path, monkeypatch, model):
     with pytest.raises(MinibertError, match=r"MINIBERT_OFFLINE.*put the model's config\.json"):
         minibert.load("some/model")

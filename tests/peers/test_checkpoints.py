@@ -16,6 +16,7 @@ SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     ("name", "text"),
     [
         ("google-bert/bert-base-multilingual-cased", "Berlin ist die [MASK] von Deutschland."),
+        (ALIASES["tiny"], "Paris is the [MASK] of France."),  # its files do not say "uncased"
         ("distilbert/distilbert-base-uncased", "Bees make [MASK]."),
     ],
 )
