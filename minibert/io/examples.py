@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -93,7 +94,8 @@ def table_examples(
 
 def with_numeric_labels(examples: Sequence[Example], semicolons: bool = False) -> list[Example]:
     """Read the labels as numbers. The column as a whole says what a comma means."""
-    texts = [re.sub(r"\s", "", str(e.label)).replace("−", "-").lstrip("'") for e in examples]
+    texts = [unicodedata.normalize("NFKC", str(example.label)) for example in examples]
+    texts = [re.sub(r"\s", "", text).replace("−", "-").lstrip("'") for text in texts]
     grouped = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a thousand or so, or about one?
     marks = {m[1] for t in texts if not grouped.fullmatch(t) and (m := re.search(r"([.,])\d+$", t))}
     decimal_comma = marks == {","} or (semicolons and not marks)

@@ -60,5 +60,5 @@ def _answers(cell: Any, example: Example) -> list[tuple[str, int]]:
             else (str(answer), -1)
             for answer in (cell if isinstance(cell, list) else [cell] if cell else [])
         ]
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, OverflowError):
         raise MinibertError(f"{example.where}: cannot read the answers {quoted(cell)}.") from None

@@ -58,12 +58,13 @@ def as_cell(value: Any) -> Cell:
 
 def is_json_lines(file: TextFile) -> bool:
     """Does the first line hold a whole object, with more lines to come?"""
+    lines = (line.strip() for _, line in file if line.strip())
+    first = next(lines, "")
     if file.path.suffix.lower() != ".json":
-        return True
+        return not first.startswith("[")
     try:
-        lines = (line for _, line in file if line.strip())
-        return isinstance(json.loads(next(lines)), dict) and any(lines)
-    except (ValueError, RecursionError, StopIteration):
+        return isinstance(json.loads(first), dict) and any(lines)
+    except (ValueError, RecursionError):
         return False
 
 

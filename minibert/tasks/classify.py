@@ -1,6 +1,7 @@
 """A class for a sentence or a pair (section 4.1): sentiment, paraphrase, entailment."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +26,7 @@ class Classify(Task):
     def for_examples(cls, examples: Sequence[Example]) -> Self:
         spellings: dict[str, str] = {}
         for label, _ in Counter(_spelled(example) for example in examples).most_common():
-            if (usual := spellings.setdefault(label.casefold(), label)) != label:
+            if (usual := spellings.setdefault(_key(label), label)) != label:
                 log.warning(f"Counting the label {quoted(label)} as {quoted(usual)}.")
         labels = sorted(spellings.values(), key=lambda x: (x.isdecimal() and len(x), x.casefold()))
         if len(labels) < 2:
@@ -38,7 +39,7 @@ class Classify(Task):
         return cls(labels)
 
     def check(self, examples: Sequence[Example]) -> list[Example]:
-        known = {label.casefold(): label for label in self.labels}
+        known = {_key(label): label for label in self.labels}
         found = {_spelled(example) for example in examples}
         # A data set often has 0 and 1 where a model has NEGATIVE and POSITIVE.
         numbered = {str(index): label for index, label in enumerate(self.labels)}
@@ -46,12 +47,12 @@ class Classify(Task):
             log.info(f"Reading the labels 0, 1, ... as {listed(self.labels)}.")
             known = numbered
         for example in examples:
-            if _spelled(example).casefold() not in known:
+            if _key(_spelled(example)) not in known:
                 raise MinibertError(
                     f"{example.where} has the unknown label {quoted(example.label)}; the model's "
                     f"labels are {listed(self.labels)}."
                 )
-        return [replace(e, label=known[_spelled(e).casefold()]) for e in examples]
+        return [replace(e, label=known[_key(_spelled(e))]) for e in examples]
 
     def loss(
         self, logits: Array, items: Sequence[Item], whole: Sequence[Item]
@@ -79,6 +80,11 @@ class Classify(Task):
     ) -> dict[str, Any]:
         true, predicted = [e.label for e in examples], [p["label"] for p in predictions]
         return {"confusion.png": plots.confusion_matrix(true, predicted)}
+
+
+def _key(label: str) -> str:
+    """What two spellings of one label share: "Good." and "good" are the same."""
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
 
 
 def _spelled(example: Example) -> str:

@@ -67,6 +67,12 @@ def test_unknown_labels_and_cut_rows_are_reported(model, capsys):
     assert "1 of 2 training examples were too long" in capsys.readouterr().err
 
 
+def test_spellings_of_one_label_are_merged():
+    examples = [Example(label=label) for label in ("good", "good", "Good.", "1", "1.0", " 1")]
+    task = Classify.for_examples(examples)
+    assert [e.label for e in task.check(examples)] == ["good"] * 3 + ["1"] * 3
+
+
 def test_a_stratified_tenth_is_held_out_unless_there_are_too_few():
     examples = [Example(str(i), label="ab"[i < 40]) for i in range(200)]
     train, dev = hold_out(Classify(), examples, 0)
