@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint peers
+.PHONY: demo test lint peers ptx
 
 demo: $(VENV)/.base
 	$(BIN)/minibert demo
@@ -19,6 +19,9 @@ lint: $(VENV)/.test
 peers: $(VENV)/.peers
 	$(BIN)/pytest -q -m peers
 
+ptx: $(VENV)/.ptx
+	$(BIN)/pytest -q -m ptx
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("minibert needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
@@ -27,6 +30,6 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.peers: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.test $(VENV)/.peers $(VENV)/.ptx: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[test,$*]"
 	touch $@

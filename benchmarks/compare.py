@@ -1,11 +1,13 @@
 """Time minibert against transformers + torch and ONNX Runtime, for docs/performance.md.
 
     python benchmarks/compare.py [--only WORD] [--rounds N] [--write]
+    python benchmarks/compare.py --backend cuda [--precision mixed]
 
 Needs the `peers` extra, the sst2 data set, and an otherwise idle machine.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -20,6 +22,7 @@ import numpy as np
 from report import Row, table, write_docs
 
 import minibert
+import minibert_kernels
 from minibert_kernels.cpu.machine import THREADS
 
 CONTENDERS = str(Path(__file__).with_name("contenders.py"))
@@ -35,6 +38,7 @@ WORKLOADS: list[tuple[str, str, Any]] = [
     ("Train base, SST-2", "base", 4),
     ("Train Tiny, SST-2", "tiny", 40),
 ]
+GPU_WORKLOADS = [("Infer base 32x128", "base", (32, 128)), ("Train base 32x128", "base", (32, 128))]
 START = "Start to first fill-mask"
 
 
@@ -47,17 +51,21 @@ def classifier_folder(model: str, scratch: Path) -> str:
     return str(folder)
 
 
-def jobs_for(name: str, folder: str, shape: Any) -> dict[str, dict[str, Any]]:
+def jobs_for(
+    name: str, folder: str, shape: Any, args: argparse.Namespace
+) -> dict[str, dict[str, Any]]:
     rng, train = np.random.default_rng(0), name.startswith("Train")
     job = {"model": folder, "train": train, "threads": THREADS}
+    job |= {"backend": args.backend, "precision": args.precision}
+    with_onnx = not train and args.backend == "cpu"
     if isinstance(shape, tuple):
         job["ids"] = [rng.integers(1000, 30000, shape).tolist()]
         job["labels"] = [rng.integers(2, size=shape[0]).tolist()]
-        if not train and not (Path(folder) / "model.onnx").exists():
+        if with_onnx and not (Path(folder) / "model.onnx").exists():
             subprocess.run(
                 [sys.executable, CONTENDERS, "export", folder], check=True, capture_output=True
             )
-        return dict.fromkeys(["minibert", "torch"] + ["onnx"] * (not train), job)
+        return dict.fromkeys(["minibert", "torch"] + ["onnx"] * with_onnx, job)
     tokenizer = minibert.load_tokenizer(folder)
     rows = [
         (tokenizer.encode(e.text).ids, int(e.label)) for e in minibert.read_data("classify", "sst2")
@@ -91,8 +99,13 @@ def measure(name: str, jobs: dict[str, dict[str, Any]], rounds: int) -> Row:
             process = stack.enter_context(subprocess.Popen(command, env=ENVIRONMENT, **pipes))
             processes[contender], answers[contender] = process, ask(process, job)
             if job is jobs["minibert"]:
+                slack = 50 if job["precision"] == "mixed" else 1
                 np.testing.assert_allclose(
-                    answers[contender], answers["minibert"], rtol=2e-3, atol=1e-3, equal_nan=False
+                    answers[contender],
+                    answers["minibert"],
+                    rtol=2e-3 * slack,
+                    atol=1e-3 * slack,
+                    equal_nan=False,
                 )
         for turn in range(rounds + 1):
             for contender, process in processes.items():
@@ -131,16 +144,22 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run the workloads whose name has this in it")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true", help="update the docs' table and plot")
+    parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", choices=["float32", "mixed"], default="float32")
     args = parser.parse_args()
+    if args.write and (args.only or args.backend != "cpu"):
+        parser.error("--write replaces the whole CPU table")
     rows = []
     with tempfile.TemporaryDirectory() as scratch, minibert.use("cpu"):
-        for name, model, shape in WORKLOADS:
+        for name, model, shape in WORKLOADS if args.backend == "cpu" else GPU_WORKLOADS:
             if args.only in name:
-                jobs = jobs_for(name, classifier_folder(model, Path(scratch)), shape)
+                jobs = jobs_for(name, classifier_folder(model, Path(scratch)), shape, args)
                 rows.append(measure(name, jobs, args.rounds))
                 print(table(rows[-1:]).splitlines()[-1], file=sys.stderr)
-    if args.only in START:
+    if args.only in START and args.backend == "cpu":
         minibert.load("base")  # so that it is cached
+        for package in minibert, minibert_kernels:  # as pip would have, like torch's
+            compileall.compile_dir(package.__path__[0], quiet=1)
         rows.append(measure_start(args.rounds))
     print(table(rows))
     if args.write:

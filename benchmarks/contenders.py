@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +22,22 @@ RATE = 2e-5
 def minibert_contender(job: Job) -> Contender:
     import minibert
 
-    model = minibert.load(job["model"])
+    model = minibert.load(job["model"], backend=job["backend"])
+    chosen = partial(minibert.use, job["backend"], precision=job["precision"])
     encodings = [
         [minibert.Encoding([], ids, [0] * len(ids), []) for ids in batch] for batch in job["ids"]
     ]
     if not job["train"]:
 
         def infer() -> Any:
-            with minibert.use("cpu"):
-                return model.encode(minibert.Batch.pack(encodings[0], inference=True))[0]
+            with chosen():
+                y, _ = model.encode(minibert.Batch.pack(encodings[0], inference=True))
+            return y.get() if job["backend"] == "cuda" else y  # which waits for the GPU
 
         return lambda: infer()[:, :16].ravel().tolist(), infer
 
-    task, optimizer = minibert.Task.of(model), minibert.AdamW(model.parameters)
+    with chosen():
+        task, optimizer = minibert.Task.of(model), minibert.AdamW(model.parameters)
     batches = [
         [minibert.Item([encoding], task.labels[label]) for encoding, label in zip(some, labels)]
         for some, labels in zip(encodings, job["labels"])
@@ -42,10 +46,10 @@ def minibert_contender(job: Job) -> Contender:
 
     def step(items: Any, dropout: bool) -> list[float]:
         keys = minibert.dropout_keys(0, next(steps), len(items)) if dropout else None
-        with minibert.use("cpu"):
+        with chosen():
             loss, backward = task.training_loss(model, items, keys=keys)
-            backward(1.0)
-            return [float(loss), optimizer.step(RATE)]
+            backward(optimizer.loss_scale)
+            return [optimizer.step(RATE), float(loss)]
 
     return (
         lambda: step(batches[0], False) + step(batches[0], False),
@@ -62,16 +66,19 @@ def torch_contender(job: Job) -> Contender:
     transformers.logging.disable_progress_bar()
     kind = "AutoModelForSequenceClassification" if job["train"] else "AutoModel"
     model = getattr(transformers, kind).from_pretrained(job["model"], attn_implementation="sdpa")
+    device, mixed = job["backend"], job["precision"] == "mixed"
+    model.to(device)
+    autocast = partial(torch.autocast, device, torch.float16, enabled=mixed)
     padded = [
-        torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, batch)), batch_first=True)
+        torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, batch)), batch_first=True).to(device)
         for batch in job["ids"]
     ]
     if not job["train"]:
         model.pooler = None
 
         def infer() -> Any:
-            with torch.inference_mode():
-                return model(padded[0]).last_hidden_state
+            with torch.inference_mode(), autocast():
+                return model(padded[0]).last_hidden_state.cpu()
 
         return lambda: infer()[..., :16].ravel().tolist(), infer
 
@@ -80,15 +87,19 @@ def torch_contender(job: Job) -> Contender:
         for decay, rate in ((True, 0.01), (False, 0.0))
     ]
     optimizer = torch.optim.AdamW(groups, lr=RATE, eps=1e-6, fused=True)
-    batches = list(zip(padded, map(torch.tensor, job["labels"])))
+    batches = list(zip(padded, torch.tensor(job["labels"], device=device)))
+    scaler = torch.amp.GradScaler(device, init_scale=2.0**10, enabled=mixed)
 
     def step(ids: Any, labels: Any, dropout: bool) -> list[float]:
-        loss = model.train(dropout)(ids, attention_mask=ids != 0, labels=labels).loss
-        loss.backward()
+        with autocast():
+            loss = model.train(dropout)(ids, attention_mask=ids != 0, labels=labels).loss
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
+        scaler.step(optimizer)
+        scaler.update()
         optimizer.zero_grad()
-        return [loss.item(), norm.item()]
+        return [norm.item(), loss.item()]
 
     return (
         lambda: step(*batches[0], False) + step(*batches[0], False),

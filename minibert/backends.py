@@ -12,6 +12,9 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
+from minibert.arrays import Array
 from minibert.messages import MinibertError, listed, log
 
 Operation = Callable[..., Any]
@@ -19,14 +22,23 @@ _Function = TypeVar("_Function", bound=Operation)
 
 # Every swappable operation's reference, by name.
 REFERENCES: dict[str, Operation] = {}
-# Each backend's module. It has KERNELS (the table), describe(), checking() and roofline().
-_MODULES = {"cpu": "minibert_kernels.cpu"}
+# Each backend's module. It has KERNELS (the table), describe(), and checking() for the conformance
+# suite. One whose arrays live on a device also has to_device(), synchronize() and memory().
+_MODULES = {
+    "cpu": "minibert_kernels.cpu",
+    "cuda": "minibert_kernels.cuda.backend",
+    "emulator": "minibert_kernels.emulator.backend",
+}
+# A device's first use calls this with its name. It raises if the kernels give wrong answers.
+FIRST_USE_CHECKS: list[Callable[[str], None]] = []
+_problems: dict[str, str | None] = {}  # of each device that has been tried
 BACKENDS = ("numpy", *_MODULES)
 
 
 @dataclass(frozen=True)
 class _Choice:
     backend: str = "numpy"
+    precision: str = "float32"
     replacements: Mapping[str, Operation] = field(default_factory=dict)  # the user's own
     table: Mapping[str, Operation] = field(default_factory=dict)  # those and the backend's
 
@@ -69,11 +81,14 @@ def _run_with(choice: _Choice, backward: Operation, *gradients: Any) -> Any:
 
 
 @contextmanager
-def use(backend: str | None = None, /, **replacements: Operation) -> Iterator[str]:
+def use(
+    backend: str | None = None, /, *, precision: str | None = None, **replacements: Operation
+) -> Iterator[str]:
     """Run a block on a backend, with single operations replaced, or both.
 
     `with use("cpu"):` swaps all the hot paths, and `with use(softmax=mine):` swaps one. Blocks
     nest, and your own replacements outrank a backend's. Yields the backend's name.
+    On "cuda", `precision="mixed"` uses float16 inside the products and attention.
     """
     for name, replacement in replacements.items():
         if name not in REFERENCES:
@@ -83,14 +98,19 @@ def use(backend: str | None = None, /, **replacements: Operation) -> Iterator[st
             raise MinibertError(f"The replacement for {name} must be a function.")
     outer = _choice.get()
     backend = outer.backend if backend is None else _resolve(backend)
+    precision = precision or (outer.precision if backend == outer.backend else "float32")
+    if precision not in ("float32", "mixed"):
+        raise MinibertError(f"--precision must be float32 or mixed, not {precision!r}.")
+    if precision == "mixed" and backend != "cuda":
+        raise MinibertError(f"Mixed precision needs the cuda backend, and this is {backend}.")
     own = {**outer.replacements, **replacements}
     # A fused kernel would hide a replacement for one of its parts, so it steps aside.
     kernels = {
         name: kernel
-        for name, kernel in kernels_of(backend).items()
+        for name, kernel in kernels_of(backend, precision).items()
         if own.keys().isdisjoint(getattr(kernel, "covers", ()))
     }
-    token = _choice.set(_Choice(backend, own, kernels | own))
+    token = _choice.set(_Choice(backend, precision, own, kernels | own))
     try:
         yield backend
     finally:
@@ -101,12 +121,36 @@ def current_backend() -> str:
     return _choice.get().backend
 
 
-def kernels_of(backend: str) -> dict[str, Operation]:
-    return {} if backend == "numpy" else module_of(backend).KERNELS
+def current_precision() -> str:
+    return _choice.get().precision
+
+
+def place(x: Array, backend: str | None = None) -> Array:
+    """x, where a backend's arrays live. By default, the current one's."""
+    return (
+        module_of("cuda").to_device(x) if (backend or current_backend()) == "cuda" else to_host(x)
+    )
+
+
+def to_host(x: Any) -> Array:
+    """A NumPy array. From a GPU, this waits until all the work so far is done."""
+    return x.get() if on_device(x) else np.asarray(x)
+
+
+def on_device(x: Any) -> bool:
+    return hasattr(type(x), "__cuda_array_interface__")
+
+
+def kernels_of(backend: str, precision: str = "float32") -> dict[str, Operation]:
+    if backend == "numpy":
+        return {}
+    return module_of(backend).MIXED_KERNELS if precision == "mixed" else module_of(backend).KERNELS
 
 
 def module_of(backend: str) -> ModuleType:
     try:
+        if backend == "cuda" and (problem := _cuda_problem()):
+            raise ImportError(problem)
         return importlib.import_module(_MODULES[backend])
     except (ImportError, OSError, ValueError) as error:
         raise MinibertError(f"The {backend} backend is unavailable: {error}") from error
@@ -117,17 +161,34 @@ def describe(backend: str) -> str:
     return "the NumPy reference" if backend == "numpy" else module_of(backend).describe()
 
 
+def _cuda_problem() -> str | None:
+    from minibert_kernels.cuda import diagnosis
+
+    if "cuda" not in _problems:
+        diagnosis.require_device()
+        _problems["cuda"] = None  # the check itself uses the backend
+        try:
+            for check in FIRST_USE_CHECKS:
+                check("cuda")
+        except Exception as error:
+            _problems["cuda"] = diagnosis.explain(error)
+    return _problems["cuda"]
+
+
 def _resolve(backend: str) -> str:
     if backend in BACKENDS:
         return backend
     if backend != "auto":
         choices = listed(["auto", *BACKENDS])
         raise MinibertError(f"There is no backend {backend!r}; choose one of {choices}.")
-    for candidate in _MODULES:
+    for candidate in "cuda", "cpu":
         try:
             module_of(candidate)
         except MinibertError as error:
-            log.warning(error)
+            if candidate == "cpu" or _problems.get(
+                candidate
+            ):  # having no GPU is nothing to warn of
+                log.warning(error)
         else:
             return candidate
     return "numpy"

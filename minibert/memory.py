@@ -18,9 +18,9 @@ def memory_limit() -> int:
     return min(limits)
 
 
-def require_memory(size: int, job: str, remedy: str) -> None:
-    if size > (limit := memory_limit()):
+def require_memory(size: int, job: str, remedy: str, limit: int | None = None) -> None:
+    if size > (limit := limit or memory_limit()):
         raise MinibertError(
-            f"{job} needs about {size / 1e9:,.1f} GB of memory, and this machine has "
+            f"{job} needs about {size / 1e9:,.1f} GB of memory, and there is "
             f"{limit / 1e9:,.1f} GB: {remedy}."
         )

@@ -4,7 +4,7 @@ Clipping, AdamW and summing gradients across machines are then single passes ove
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -19,6 +19,11 @@ class _Storage:
         self.grads: Array | None = None  # inference never allocates them
         self.version = 0
         self.open_edits = 0
+
+
+def _lock(view: Array) -> None:
+    if isinstance(view, np.ndarray):  # CuPy has no such flag
+        view.flags.writeable = False
 
 
 class Parameter:
@@ -45,7 +50,7 @@ class Parameter:
     def value(self) -> Array:
         """The weights, read-only: change them inside `edit()`."""
         value = self._storage.values[self._span].reshape(self.shape)
-        value.flags.writeable = False
+        _lock(value)
         return value
 
     @property
@@ -67,7 +72,7 @@ class Parameter:
         try:
             yield value
         finally:
-            value.flags.writeable = False
+            _lock(value)
             self._storage.open_edits -= 1
             self._storage.version += 1
 
@@ -77,6 +82,13 @@ class Parameter:
         if self._storage.open_edits:
             self._storage.version += 1
         return self._storage.version
+
+    def _move(self, place: Callable[[Array], Array]) -> None:
+        """To a GPU or back, with everything that shares its buffers."""
+        storage = self._storage
+        if (values := place(storage.values)) is not storage.values:
+            storage.values, storage.version = values, storage.version + 1
+            storage.grads = None if storage.grads is None else place(storage.grads)
 
     def __repr__(self) -> str:
         return f"Parameter(shape={self.shape}, dtype={self.value.dtype})"

@@ -1,13 +1,25 @@
 import os
 
 import pytest
-from hypothesis import settings
 
 import minibert
 from tests.helpers import small_pretrained
 
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
-settings.load_profile("quick")
+
+def pytest_configure(config):
+    if config.option.markexpr != "gpu":
+        from hypothesis import settings
+
+        settings.register_profile(
+            "quick", derandomize=True, deadline=None, database=None, max_examples=60
+        )
+        settings.load_profile("quick")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A GPU machine need not have what the other tests import."""
+    is_other = collection_path.suffix == ".py" and collection_path.name != "test_cuda.py"
+    return True if config.option.markexpr == "gpu" and is_other else None
 
 
 @pytest.fixture(autouse=True)

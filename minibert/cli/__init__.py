@@ -50,7 +50,7 @@ def main(args: list[str] | None = None) -> None:
         app(args, prog_name="minibert")
     except MinibertError as error:
         message = str(error)
-    except MemoryError:
+    except MemoryError:  # CuPy's is one too
         message = "Out of memory; try --accumulate, a shorter --max-length or a smaller model."
     except OSError as error:
         message = f"{error.filename or 'A file'}: {error.strerror or error}."

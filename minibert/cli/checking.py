@@ -24,10 +24,11 @@ def demo(
     output: Annotated[Path, Option(help="Gets a number if it is taken.")] = Path("minibert-demo"),
     steps: Annotated[int, Option(help="Of pretraining.")] = 3000,
     backend: flag.Backend = "auto",
+    precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
     """Pretrain and fine-tune a very small BERT, with no network and no files."""
-    with flag.running_on(backend):
+    with flag.running_on(backend, precision):
         metrics = minibert.run_demo(output, steps=steps)
     out.print_metrics(metrics, json)
 
@@ -37,19 +38,25 @@ def gradcheck(seed: flag.Seed = 0, json: flag.Json = False) -> None:
     print_reports(minibert.check_all_gradients(seed=seed), json)
 
 
-def check(backend: flag.Backend = "auto", seed: flag.Seed = 0, json: flag.Json = False) -> None:
+def check(
+    backend: flag.Backend = "auto",
+    precision: flag.Precision = "float32",
+    seed: flag.Seed = 0,
+    json: flag.Json = False,
+) -> None:
     """Check a backend's outputs and gradients against the float64 reference."""
-    with flag.running_on(backend) as name:
+    with flag.running_on(backend, precision) as name:
         print_reports(minibert.check_kernels(name, seed=seed), json)
 
 
 def bench(
     backend: flag.Backend = "auto",
+    precision: flag.Precision = "float32",
     output: Annotated[Path, Option(help="Gets a number if it is taken.")] = Path("roofline.png"),
     json: flag.Json = False,
 ) -> None:
     """Time each kernel, forward and backward, and draw it under this machine's roofline."""
-    with flag.running_on(backend) as name:
+    with flag.running_on(backend, precision) as name:
         results = minibert.bench_kernels(name)
     minibert.plots.save(roofline_figure(results), output := unused_name(output))
     log.info(f"Drew the roofline in {output}.")
@@ -60,6 +67,9 @@ def bench(
     for t in results["timings"]:
         speed = t["flops_per_second"] / 1e9
         out.say(f"{t['name']:<30}{t['seconds'] * 1e3:>10.2f}{speed:>10.1f}{t['speed_up']:>11.1f}x")
+    for t in results["rungs"]:
+        against = f"{t['slowdown']:.1f}x the time of {t['peer']}"
+        out.say(f"{t['name']:<30}{t['seconds'] * 1e3:>10.2f}  {against}")
 
 
 def info(json: flag.Json = False) -> None:

@@ -16,6 +16,7 @@ _COLUMN = "by name, or by number from 1."
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Backend = Annotated[str, Option(help=f"One of auto, {', '.join(BACKENDS)}.")]
+Precision = Annotated[str, Option(help="float32; or, on a GPU, mixed.")]
 ModelName = Annotated[str, Option(help=_MODEL)]
 Texts = Annotated[list[str] | None, Argument(metavar="[TEXT]...", show_default=False)]
 File = Annotated[Path | None, Option(help="Read the texts from a file instead.")]
@@ -43,9 +44,9 @@ Resume = Annotated[bool, Option("--resume", help="Go on from the output folder's
 
 
 @contextmanager
-def running_on(backend: str) -> Iterator[str]:
-    with use(backend) as name:
-        log.info(f"Backend: {name}")
+def running_on(backend: str, precision: str) -> Iterator[str]:
+    with use(backend, precision=precision) as name:
+        log.info(f"Backend: {name}" + ", mixed precision" * (precision == "mixed"))
         yield name
 
 

@@ -63,10 +63,11 @@ def pretrain(
     save_every: flag.SaveEvery = None,
     resume: flag.Resume = False,
     backend: flag.Backend = "auto",
+    precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
     """Pretrain on plain text, from scratch or from a checkpoint."""
-    with flag.running_on(backend):
+    with flag.running_on(backend, precision):
         result = minibert.pretrain(
             corpus,
             output=output,
@@ -110,10 +111,11 @@ def finetune(
     save_every: flag.SaveEvery = None,
     resume: flag.Resume = False,
     backend: flag.Backend = "auto",
+    precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
     """Train a pretrained model for a task."""
-    with flag.running_on(backend):
+    with flag.running_on(backend, precision):
         result = minibert.finetune(
             task,
             train,

@@ -10,6 +10,7 @@ from typer import Argument, Option
 import minibert
 from minibert.cli import options as flag
 from minibert.cli import output as out
+from minibert.io.checkpoint import as_model
 from minibert.io.examples import Example, read_examples
 from minibert.io.spreadsheet import defused, lines_of
 from minibert.io.text_files import TextFile
@@ -42,10 +43,11 @@ def fill_mask(
     model: flag.ModelName = "tiny",
     top_k: Annotated[int, Option(help="How many guesses for each mask.")] = 5,
     backend: flag.Backend = "auto",
+    precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
     """Guess what each [MASK] in a text hides."""
-    with flag.running_on(backend):
+    with flag.running_on(backend, precision):
         masks = minibert.fill_mask(model, text, top_k=top_k)
     if json:
         out.print_json(masks)
@@ -71,12 +73,13 @@ def embed(
     text_column: flag.TextColumn = None,
     overwrite: flag.Overwrite = False,
     backend: flag.Backend = "auto",
+    precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
     """Turn texts into vectors."""
     flag.require_one_source(texts, file)
-    with flag.running_on(backend):
-        loaded = minibert.load(model)
+    with flag.running_on(backend, precision):
+        loaded = as_model(model)
         vectors = minibert.embed(
             loaded,
             read_examples(file, flag.columns_of(text_column, None), ["text"])
@@ -104,10 +107,11 @@ def evaluate(
     label_column: flag.LabelColumn = None,
     choices_column: flag.ChoicesColumn = None,
     backend: flag.Backend = "auto",
+    precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
     """Score a fine-tuned model on labelled data."""
-    with flag.running_on(backend):
+    with flag.running_on(backend, precision):
         metrics = minibert.evaluate(
             model,
             data,
@@ -135,6 +139,7 @@ def predict(
     pair_column: flag.PairColumn = None,
     choices_column: flag.ChoicesColumn = None,
     backend: flag.Backend = "auto",
+    precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
     """Run a fine-tuned model on texts, or on each row of a file."""
@@ -142,7 +147,7 @@ def predict(
     if (pair or choice) if file else output:
         raise MinibertError("--pair and --choice go with TEXT, and --output goes with --file.")
     columns = flag.columns_of(text_column, pair_column, None, choices_column)
-    with flag.running_on(backend):
+    with flag.running_on(backend, precision):
         if file is None:
             guesses = minibert.predict(
                 model,
@@ -166,7 +171,7 @@ def predict(
             )
             out.print_metrics({"output": str(output)}, json)
         else:
-            loaded = minibert.load(model)
+            loaded = as_model(model)
             results = file_predictions(loaded, file, columns, max_length, no_answer_threshold)
             if json:
                 out.print_json_list(guess for _, guess in results)

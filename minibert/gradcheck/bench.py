@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minibert.backends import kernels_of, module_of, use
+from minibert.backends import module_of, place, use
 from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Sizes, operation_cases
 from minibert.messages import MinibertError, progress
@@ -41,12 +41,13 @@ _WORK = {
 def bench_kernels(backend: str = "auto", *, rounds: int = 5) -> dict[str, Any]:
     """The machine's two limits, and each operation's median time, interleaved with NumPy's."""
     with use(backend) as name:
-        if not kernels_of(name):
-            raise MinibertError(f"The {name} backend has no kernels to time; try --backend cpu.")
+        if name not in ("cpu", "cuda"):
+            raise MinibertError(f"The {name} backend is not for timing; try --backend cpu.")
     peak, bandwidth = module_of(name).roofline()
     timings = []
-    for operation, run in progress(_runs(), total=len(_WORK), desc="Timing"):
-        pairs = [(_time(run, name), _time(run, "numpy")) for _ in range(rounds)]
+    both = zip(_runs(name), _runs("numpy"))
+    for (operation, run), (_, plain) in progress(both, total=len(_WORK), desc="Timing"):
+        pairs = [(_time(run, name), _time(plain, "numpy")) for _ in range(rounds)]
         seconds, (flops, floats) = statistics.median(a for a, _ in pairs), _WORK[operation]
         timings.append(
             {
@@ -57,16 +58,18 @@ def bench_kernels(backend: str = "auto", *, rounds: int = 5) -> dict[str, Any]:
                 "flops_per_byte": flops / (4 * floats),
             }
         )
+    rungs = module_of(name).time_rungs() if name == "cuda" else []
     limits = {"peak_flops_per_second": peak, "bytes_per_second": bandwidth}
-    return {"backend": name, **limits, "timings": timings}
+    return {"backend": name, **limits, "timings": timings, "rungs": rungs}
 
 
-def _runs() -> Iterator[tuple[str, Callable[[], object]]]:
+def _runs(backend: str) -> Iterator[tuple[str, Callable[[], object]]]:
     for case in operation_cases(Sizes((_T,) * _B, _A, _D, _F)):
         if case.name in _WORK:
-            call = Call(case.function, case.args, np.float32)
+            with use(backend):
+                call = Call(case.function, case.args, np.float32)
             yield case.name, partial(_forward_and_backward, call)
-    values, grads, mean, square = np.ones((4, _WEIGHTS), np.float32)
+    values, grads, mean, square = place(np.ones((4, _WEIGHTS), np.float32), backend)
     segments, step = [Segment(0, _WEIGHTS, 1, 0.01)], Step(1, 1e-4, 1, 0.9, 0.999, 1e-6)
     yield "gradient_norm", lambda: gradient_norm(grads, segments)
     yield "adamw_update", lambda: adamw_update(values, grads, mean, square, segments, step)
@@ -79,10 +82,13 @@ def _forward_and_backward(call: Call) -> None:
 
 def _time(run: Callable[[], object], backend: str) -> float:
     time.sleep(0.15)  # let the other side's threads stop spinning
+    finish = module_of(backend).synchronize if backend == "cuda" else lambda: None
     with use(backend):
         run()
+        finish()
         started = time.perf_counter()
         run()
+        finish()
         return time.perf_counter() - started
 
 

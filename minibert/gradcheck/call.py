@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from minibert.arrays import Array
+from minibert.backends import current_backend, place, to_host
 from minibert.messages import MinibertError
 from minibert.model.bert import Model
 from minibert.parameters import Parameter
@@ -33,14 +34,14 @@ class Call:
         self.args = []
         for name, arg in zip(names, args):
             if isinstance(arg, np.ndarray) and arg.dtype.kind == "f":
-                arg = self.inputs[name] = np.array(arg, dtype, order="C")
+                arg = self.inputs[name] = place(np.array(arg, dtype, order="C"))
             self.args.append(self._copy(name, arg))
 
     def forward(self) -> tuple[Array, Callable[..., Any]]:
         result = self.function(*self.args)
         if not (isinstance(result, tuple) and len(result) == 2 and callable(result[1])):
             raise MinibertError("The function must return its output and its backward function.")
-        return np.array(result[0]), result[1]
+        return to_host(result[0]).copy(), result[1]
 
     def gradients(self, dy: Array) -> dict[str, Any]:
         """Run forward and backward from cleared gradients, and collect every tensor's."""
@@ -51,7 +52,7 @@ class Call:
     def add_gradients(self, dy: Array) -> dict[str, Any]:
         """The same, on top of what is in `.grad` already."""
         _, backward = self.forward()
-        returned = backward(float(dy) if dy.ndim == 0 else dy)
+        returned = backward(float(dy) if dy.ndim == 0 else place(dy))
         if not isinstance(returned, tuple | list):
             returned = [] if returned is None else [returned]
         if len(returned) != len(self.inputs):
@@ -59,13 +60,14 @@ class Call:
                 f"backward returned {len(returned)} gradient(s), but needs one for each "
                 f"floating-point array among the arguments: {', '.join(self.inputs) or 'none'}."
             )
-        gradients = {name: np.array(dx) for name, dx in zip(self.inputs, returned)}
-        return gradients | {name: p.grad.copy() for name, p in self.parameters.items()}
+        gradients = {name: to_host(dx).copy() for name, dx in zip(self.inputs, returned)}
+        return gradients | {name: to_host(p.grad).copy() for name, p in self.parameters.items()}
 
     def _copy(self, name: str, arg: Any) -> Any:
         if isinstance(arg, Parameter):
             if id(arg) not in self._copies:  # one that is passed twice stays one
-                twin = Parameter(arg.value.astype(self.dtype))
+                twin = Parameter(to_host(arg.value).astype(self.dtype))
+                twin._move(place)
                 self._copies[id(arg)] = self.parameters[name] = twin
             return self._copies[id(arg)]
         if isinstance(arg, Model):
@@ -74,7 +76,7 @@ class Call:
                 arg.config, arg.tokenizer, shapes, start_from=arg.parameters, dtype=self.dtype
             )
             self.parameters |= model.parameters
-            return model
+            return model.to(current_backend())
         if isinstance(arg, dict):
             return {key: self._copy(f"{name}[{key!r}]", value) for key, value in arg.items()}
         if isinstance(arg, tuple) and hasattr(arg, "_fields"):

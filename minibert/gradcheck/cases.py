@@ -67,7 +67,7 @@ def operation_cases(sizes: Sizes, seed: int = 0) -> Iterator[Case]:
         )
     yield case("dropout", x(n, h), noise(n))
     yield case("cross_entropy", logits, rng.integers(f, size=n), n + 3)
-    yield case("squared_error", x(n, 1), targets=x(n, 1).astype(np.float32))
+    yield case("squared_error", x(n, 1), targets=x(n, 1).astype(np.float16))
     q, k, v = x(3, b, a, t, d)
     yield case("scaled_dot_product_attention", q, k, v, mask, noise(b, a, t))
     yield case("attention", qkv, lengths, a, noise(n))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minibert.arrays import Array
+from minibert.backends import current_backend
 from minibert.gradcheck.call import Call
 from minibert.gradcheck.report import Finding, Report, close, compare
 from minibert.messages import MinibertError
@@ -31,6 +32,8 @@ def check_gradients(
     `randomize` is off, since ones and zeros hide mistakes, and tries at most `samples` elements of
     each tensor. To check with dropout on, pass a Noise, or a Batch with keys.
     """
+    if current_backend() == "cuda":
+        raise MinibertError("Gradients are checked in float64 on the CPU; leave use('cuda') first.")
     rng, call = np.random.default_rng(seed), Call(function, args, np.float64)
     if not call.inputs and not call.parameters:
         raise MinibertError("Nothing to check: pass floating-point arrays or Parameters.")

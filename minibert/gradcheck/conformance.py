@@ -10,28 +10,47 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from minibert.arrays import Array
-from minibert.backends import REFERENCES, module_of, use
+from minibert.backends import (
+    FIRST_USE_CHECKS,
+    REFERENCES,
+    current_precision,
+    module_of,
+    place,
+    to_host,
+    use,
+)
 from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Case, Sizes, operation_cases
 from minibert.gradcheck.model_cases import block_cases, loss_cases
 from minibert.gradcheck.report import Finding, Report, compare
 from minibert.training.adamw import Segment, Step, adamw_update, gradient_norm
 
-TOLERANCE = 1e-4
+TOLERANCES = {"float32": 1e-4, "mixed": 1e-2}
+# Of the largest gradient. In mixed precision, floor times tolerance is float16's own rounding step.
+_FLOORS = {"float32": 1e-2, "mixed": 1e-1}
 SIZES = {
     "odd sizes": Sizes((5, 3, 9), heads=3, head_size=7, wide=67),
     "length one": Sizes((1,), heads=1, head_size=5, wide=2),
     "very ragged": Sizes((131, 1, 2, 64, 17, 1), heads=2, head_size=64, wide=401),
     "large logits": Sizes((20, 33), heads=2, head_size=16, wide=130, spread=60),
 }
+# The emulator runs each thread in Python.
+EMULATED_SIZES = SIZES | {
+    "odd sizes": Sizes((2, 3), heads=3, head_size=3, wide=17),
+    "very ragged": Sizes((35, 1, 2), heads=1, head_size=2, wide=3),
+    "large logits": Sizes((4, 3), heads=1, head_size=4, wide=35, spread=60),
+}
 Tensors = dict[str, Array]
 
 
 def check_kernels(backend: str = "auto", *, seed: int = 0) -> Iterator[Report]:
-    """Check every swappable operation, then whole blocks and losses, with dropout on."""
+    """Check every swappable operation, then whole blocks and losses, with dropout on.
+
+    To check mixed precision, call it inside `with use("cuda", precision="mixed"):`.
+    """
     with use(backend) as name:
         backend = name
-    for label, sizes in SIZES.items():
+    for label, sizes in (EMULATED_SIZES if backend == "emulator" else SIZES).items():
         for case in operation_cases(sizes, seed):
             yield check_case(case._replace(name=f"{case.name} ({label})"), backend, seed)
         for operation, run in _UPDATES.items():
@@ -49,37 +68,40 @@ def unchecked_operations() -> set[str]:
 
 
 def check_case(case: Case, backend: str, seed: int = 0) -> Report:
-    rounded = Call(case.function, case.args, np.float32).args  # both sides start from these
+    narrow = np.float16 if current_precision() == "mixed" else np.float32
+    with use("numpy"):
+        rounded = Call(case.function, case.args, narrow).args  # both sides start from these
 
     def run(dtype: DTypeLike) -> Tensors:
         call = Call(case.function, rounded, dtype)
         y, _ = call.forward()
         dy = np.random.default_rng(seed).standard_normal(y.shape, np.float32).astype(dtype)
         call.add_gradients(dy)  # twice, to see that gradients add up and nothing is used up
-        after = {f"{name}, afterwards": x for name, x in call.inputs.items()}
+        after = {f"{name}, afterwards": to_host(x) for name, x in call.inputs.items()}
         return {"output": y} | {f"d{k}": g for k, g in call.add_gradients(dy).items()} | after
 
     return _check(case.name, run, backend)
 
 
 def _check(name: str, run: Callable[[DTypeLike], Tensors], backend: str) -> Report:
+    tolerance = TOLERANCES[current_precision()]
     with use("numpy"):
         wanted = run(np.float64)
     try:
         with use(backend), nullcontext() if backend == "numpy" else module_of(backend).checking():
             got = run(np.float32)
     except Exception as error:  # a crash is a failure of this case, and the others should run
-        return Report(name, TOLERANCE, (Finding(type(error).__name__, math.inf, str(error)),))
+        return Report(name, tolerance, (Finding(type(error).__name__, math.inf, str(error)),))
     # As in the gradient check, a gradient that is zero in theory is judged beside the others.
     gradients = [float(np.abs(x).max()) for key, x in wanted.items() if key.startswith("d")]
-    floor = 1e-2 * max(gradients, default=0)
+    floor = _FLOORS[current_precision()] * max(gradients, default=0)
     findings = [
         compare(key, got[key], x, floor * key.startswith("d"))
         if got[key].dtype == np.float32
         else Finding(key, math.inf, f"is {got[key].dtype}, not float32.")
         for key, x in wanted.items()
     ]
-    return Report(name, TOLERANCE, tuple(findings))
+    return Report(name, tolerance, tuple(findings))
 
 
 def _optimizer_state(size: int, seed: int, dtype: DTypeLike) -> tuple[Array, list[Segment]]:
@@ -87,18 +109,29 @@ def _optimizer_state(size: int, seed: int, dtype: DTypeLike) -> tuple[Array, lis
     a, b = size // 6, size // 3
     state[1, b : 2 * b] = 0  # like the embeddings of tokens that a batch does not have
     state[3] **= 2
-    return state, [Segment(0, a, 1, 0.1), Segment(a, b, 0, 0.1), Segment(b, size, 0.5, 0)]
+    return place(state), [Segment(0, a, 1, 0.1), Segment(a, b, 0, 0.1), Segment(b, size, 0.5, 0)]
 
 
 def _run_norm(size: int, seed: int, dtype: DTypeLike) -> Tensors:
     state, segments = _optimizer_state(size, seed, dtype)
-    return {"norm": np.array(gradient_norm(state[1], segments), dtype)}
+    return {"norm": to_host(gradient_norm(state[1], segments)).astype(dtype)}
 
 
 def _run_update(size: int, seed: int, dtype: DTypeLike) -> Tensors:
-    (values, grads, mean, square), segments = _optimizer_state(size, seed, dtype)
+    state, segments = _optimizer_state(size, seed, dtype)
+    values, grads, mean, square = state
     adamw_update(values, grads, mean, square, segments, Step(3, 0.5, 0.7, 0.9, 0.95, 1e-2))
-    return {"values": values, "grads": grads, "mean": mean, "square": square}
+    return dict(zip(["values", "grads", "mean", "square"], to_host(state)))
 
 
+def _first_use_check(backend: str) -> None:
+    """One whole loss and one update, which between them run nearly every kernel."""
+    with use(backend, precision="float32"):
+        update = _check("adamw_update", partial(_run_update, 100, 0), backend)
+        for report in update, check_case(next(loss_cases()), backend):
+            if not report:
+                raise RuntimeError(" ".join(str(report).split()))
+
+
+FIRST_USE_CHECKS.append(_first_use_check)
 _UPDATES = {"gradient_norm": _run_norm, "adamw_update": _run_update}

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from minibert.arrays import Array, Shape
+from minibert.backends import current_backend, to_host
 from minibert.io.families import family_in, family_of
 from minibert.io.files import PathLike, write_json
 from minibert.io.hub import find_model
@@ -27,8 +28,11 @@ from minibert.parameters import Parameters
 _IGNORED = ("cls.predictions.decoder.weight", "embeddings.position_ids", "optimizer.")
 
 
-def load(model: PathLike, *, dtype: DTypeLike = np.float32) -> Model:
-    """Open a folder, a name on the Hugging Face hub, or "tiny", "base", "large" or "chinese"."""
+def load(model: PathLike, *, dtype: DTypeLike = np.float32, backend: str = "numpy") -> Model:
+    """Open a folder, a name on the Hugging Face hub, or "tiny", "base", "large" or "chinese".
+
+    With `backend="cuda"`, the weights go to the GPU.
+    """
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise MinibertError(f"A model computes in float32 or float64, not {np.dtype(dtype)}.")
     folder = find_model(model)
@@ -59,7 +63,7 @@ def load(model: PathLike, *, dtype: DTypeLike = np.float32) -> Model:
             values[parameters.span(name)] = file.read(theirs).ravel()
 
         list(threads.map(copy, sources))
-    return Model(config, load_tokenizer(folder), parameters, purpose)
+    return Model(config, load_tokenizer(folder), parameters, purpose).to(backend)
 
 
 def save(model: Model, folder: PathLike) -> None:
@@ -69,8 +73,11 @@ def save(model: Model, folder: PathLike) -> None:
     write_model(model, folder)
 
 
-def as_model(model: Model | PathLike) -> Model:
-    return model if isinstance(model, Model) else load(model)
+def as_model(model: Model | PathLike, move: bool = True) -> Model:
+    """A Model stays where its owner put it. One that we load goes to the current backend."""
+    if isinstance(model, Model):
+        return model
+    return load(model, backend=current_backend() if move else "numpy")
 
 
 def require_no_model(folder: Path) -> None:
@@ -93,7 +100,8 @@ def write_model(
     write_json(folder / "config.json", stored, keep_old=True)
     save_tokenizer(model.tokenizer, folder, model.config.positions)
     tensors = {family.their_name(name): p.value for name, p in model.parameters.items()}
-    write_tensors(folder / WEIGHTS, tensors | dict(extra or {}), metadata or {})
+    tensors = {name: to_host(x) for name, x in {**tensors, **(extra or {})}.items()}
+    write_tensors(folder / WEIGHTS, tensors, metadata or {})
 
 
 def _check_shapes(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from minibert.arrays import Array, Backward, Shape
+from minibert.backends import current_backend, on_device, place, to_host, use
 from minibert.messages import MinibertError
 from minibert.model import weights
 from minibert.model.batch import Batch
@@ -71,10 +72,16 @@ class Model:
             old = start_from.get(name) if start_from else None
             with parameter.edit() as value:
                 if old is not None and old.shape == value.shape:
-                    value[...] = old.value
+                    value[...] = to_host(old.value)
                 else:
                     value[...] = weights.first_value(name, value.shape, generator(seed, name))
         return cls(config, tokenizer, parameters, Purpose())
+
+    def to(self, backend: str) -> "Model":
+        """Move the weights, in place, to where a backend keeps its arrays: "cuda" is the GPU."""
+        with use(backend):
+            self.parameters.flat._move(place)
+        return self
 
     def hidden_states(
         self, batch: Batch, record: list[Array] | None = None
@@ -120,7 +127,12 @@ class Model:
         )
 
     def _check(self, batch: Batch) -> None:
-        config = self.config
+        config, backend = self.config, current_backend()
+        if on_device(self.parameters.flat.value) != (backend == "cuda"):
+            raise MinibertError(
+                f"The weights are not where the {backend} backend needs them; call "
+                f"model.to({backend!r}), or run under minibert.use() with the model's own backend."
+            )
         if batch.lengths.min() < 1 or batch.lengths.max() > config.positions:
             raise MinibertError(
                 f"This model reads sequences of 1 to {config.positions} tokens, and the batch's "

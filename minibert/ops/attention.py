@@ -26,6 +26,7 @@ def scaled_dot_product_attention(
     look at a key. If `record` is a list, the attention weights are appended to it.
     """
     scale = 1 / math.sqrt(q.shape[-1])
+    mask = np.asarray(mask, like=q)
     scores, scores_backward = matmul(q, k.mT)  # (B, A, T, T)
     # Not -inf: a query that may look nowhere would get 0 / 0. With the last factor, it gets zeros.
     weights, softmax_backward = softmax(np.where(mask, scores * scale, -1e30))

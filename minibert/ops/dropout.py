@@ -1,3 +1,5 @@
+import numpy as np
+
 from minibert.arrays import Array, Backward
 from minibert.backends import swappable
 from minibert.randomness import Noise
@@ -11,7 +13,7 @@ def dropout(x: Array, noise: Noise | None) -> tuple[Array, Backward]:
     """
     if noise is None:
         return x, lambda dy: dy
-    keep = noise.keep(x.shape[-1])
+    keep = np.asarray(noise.keep(x.shape[-1]), like=x)
     y = x * keep / (1 - noise.rate)
 
     def backward(dy: Array) -> Array:

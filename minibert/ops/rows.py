@@ -26,12 +26,11 @@ def real_tokens(lengths: Array) -> Array:
 
 def pad(x: Array, lengths: Array, fill: float = 0) -> Array:
     """(N, ...) to (B, T, ...). Its backward is `unpad`."""
-    real = real_tokens(lengths)
-    padded = np.full((*real.shape, *x.shape[1:]), fill, x.dtype, like=x)
-    padded[real] = x
+    padded = np.full((len(lengths), int(lengths.max()), *x.shape[1:]), fill, x.dtype, like=x)
+    padded[real_tokens(lengths).nonzero()] = x
     return padded
 
 
 def unpad(padded: Array, lengths: Array) -> Array:
     """(B, T, ...) to (N, ...). Its backward is `pad`."""
-    return padded[real_tokens(lengths)]
+    return padded[real_tokens(lengths).nonzero()]

@@ -1,3 +1,5 @@
+import numpy as np
+
 from minibert.arrays import Array, LossBackward
 from minibert.backends import swappable
 
@@ -8,7 +10,7 @@ def squared_error(y: Array, targets: Array, count: int | None = None) -> tuple[A
     if y.shape != targets.shape:  # (B, 1) against (B,) would broadcast to (B, B), silently
         raise ValueError(f"y has shape {y.shape}, but the targets have {targets.shape}")
     count = count or max(y.size, 1)
-    error = y - targets
+    error = y - np.asarray(targets, y.dtype, like=y)
     loss = (error**2).sum() / count
 
     def backward(dloss: float) -> Array:

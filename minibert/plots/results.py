@@ -24,7 +24,9 @@ def training_curves(
         steps = [entry["step"] for entry in history]
         axes["lr"].plot(steps, [entry["lr"] for entry in history])
         axes["lr"].set(title="Learning rate")
-        axes["norm"].plot(steps, [entry["grad_norm"] for entry in history], linewidth=0.6)
+        axes["norm"].plot(
+            steps, [entry.get("grad_norm", np.nan) for entry in history], linewidth=0.6
+        )
         axes["norm"].set(title="Gradient norm, before clipping", xlabel="step")
     return figure
 

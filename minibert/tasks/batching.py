@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from minibert.arrays import Array
+from minibert.backends import to_host
 from minibert.messages import MinibertError, log
 from minibert.training.objective import Item
 
@@ -33,6 +34,8 @@ def lengths_in(*items: Item) -> list[int]:
 
 
 def finite(outputs: Array) -> Array:
+    """The outputs, on the host."""
+    outputs = to_host(outputs)
     if not np.isfinite(outputs).all():
         raise MinibertError("The model's output is not finite: its weights are damaged.")
     return outputs

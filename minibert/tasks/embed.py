@@ -67,12 +67,14 @@ def embed(
         for some in batches(items, lengths_in):
             batch = Batch.pack([item.encodings[0] for item in some], inference=True)
             states, _ = model.hidden_states(batch)
-            x = _POOLINGS[pooling](_COMBINATIONS[combine]([states[i] for i in layers]), batch)
+            x = _POOLINGS[pooling](
+                _COMBINATIONS[combine]([finite(states[i]) for i in layers]), batch
+            )
             if normalize:
                 x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
             for item in some:
                 cuts.count([item])
-            yield finite(x.astype(states[0].dtype, copy=False)), batch.lengths
+            yield x.astype(states[0].dtype, copy=False), batch.lengths
         if not cuts.seen:
             raise MinibertError("There is no text to embed.")
         cuts.report("texts")

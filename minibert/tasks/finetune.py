@@ -63,7 +63,7 @@ def finetune(
     else:
         held_out = head.check(labelled_examples(task, dev, "dev", columns))
 
-    model = _with_head(as_model(model), head, frozen, settings)
+    model = _with_head(as_model(model, move=False), head, frozen, settings)
     rate = _FROZEN_RATE if frozen else usual_rate(model.config.hidden_size)
     settings = replace(settings, lr=settings.lr or rate, max_length=model.purpose.max_length)
     trained = {*head.head_shapes(model.config), LAYER_MIX} if frozen else model.parameters

@@ -68,7 +68,7 @@ def pretrain(
         config, start = replace(config, vocab_size=len(tokenizer)), None
         rate = 1e-4 * min(768 / config.hidden_size, 6) ** 1.3  # the paper's for base, 1e-3 for tiny
     else:
-        start = as_model(model)
+        start = as_model(model, move=False)
         config, tokenizer, rate = (
             start.config,
             start.tokenizer,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minibert.arrays import Array, LossBackward
+from minibert.backends import to_host
 from minibert.io.corpus import Corpus
 from minibert.model.batch import Batch
 from minibert.model.bert import Model
@@ -119,9 +120,9 @@ def held_out_scores(model: Model, held_out: Pretraining, trained_on: Pretraining
         logits, _ = masked_lm_head(model, hidden, rows)
         scores["mlm_loss"] += float(finite(cross_entropy(logits, originals, masks)[0]))
         scores["unigram_loss"] += float(surprise[originals].sum()) / masks
-        scores["mlm_accuracy"] += int((logits.argmax(axis=1) == originals).sum()) / masks
+        scores["mlm_accuracy"] += int((to_host(logits.argmax(axis=1)) == originals).sum()) / masks
         if held_out.pairer:
-            guesses = next_sentence_head(model, hidden, batch)[0].argmax(axis=1).tolist()
+            guesses = finite(next_sentence_head(model, hidden, batch)[0]).argmax(axis=1).tolist()
             pairs_right += sum(g == item.target.next_sentence for g, item in zip(guesses, some))
     if held_out.pairer:
         scores["next_sentence_accuracy"] = pairs_right / len(items)

@@ -34,7 +34,7 @@ class Regress(Task):
     def loss(
         self, logits: Array, items: Sequence[Item], whole: Sequence[Item]
     ) -> tuple[Array, LossBackward]:
-        targets = np.array([[item.target] for item in items], logits.dtype, like=logits)  # (B, 1)
+        targets = np.array([[item.target] for item in items])  # (B, 1)
         return squared_error(logits, targets, len(whole))
 
     def decode(self, example: Example, items: Sequence[Item], logits: list[Array]) -> Prediction:

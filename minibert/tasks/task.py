@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from minibert.arrays import Array, Backward, LossBackward, Shape
+from minibert.backends import to_host
 from minibert.io.columns import Columns
 from minibert.io.examples import Example, read_examples
 from minibert.messages import MinibertError, listed
@@ -123,7 +124,7 @@ class Task(ABC):
     def _infer(self, model: Model, items: Sequence[Item]) -> list[Array]:
         logits, _ = self._logits(model, Batch.pack(_sequences(items), inference=True))
         rows = [sum(len(e.ids) if self.per_token else 1 for e in item.encodings) for item in items]
-        return np.split(logits, np.cumsum(rows)[:-1])
+        return np.split(to_host(logits), np.cumsum(rows)[:-1])
 
     def _logits(self, model: Model, batch: Batch) -> tuple[Array, Backward[Any]]:
         features_backward: Backward[Any]

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minibert.arrays import Array
-from minibert.backends import swappable
-from minibert.messages import MinibertError, listed
+from minibert.backends import current_precision, swappable, to_host
+from minibert.messages import MinibertError, listed, log
 from minibert.parameters import Parameters
+
+FIRST_LOSS_SCALE = 2.0**10
 
 
 class Segment(NamedTuple):
@@ -24,17 +26,17 @@ class Segment(NamedTuple):
 class Step(NamedTuple):
     number: int  # from 1
     lr: float
-    gradient_scale: float  # clipping
+    gradient_scale: float  # clipping, and undoing the loss scale
     beta1: float
     beta2: float
     eps: float
 
 
 @swappable
-def gradient_norm(grads: Array, segments: Sequence[Segment]) -> float:
+def gradient_norm(grads: Array, segments: Sequence[Segment]) -> Array:
     """The length of the gradient of everything that is trained, as one long vector."""
     parts = (grads[start:stop] for start, stop, rate, _ in segments if rate)
-    return math.sqrt(sum(float(np.square(part, dtype=np.float64).sum()) for part in parts))
+    return np.sqrt(sum(np.square(part, dtype=np.float64).sum() for part in parts))
 
 
 @swappable
@@ -56,7 +58,11 @@ def adamw_update(
 
 
 class AdamW:
-    """Clips the gradient, then updates. `rate_of(name)` scales a parameter's rate; 0 freezes it."""
+    """Clips the gradient, then updates. `rate_of(name)` scales a parameter's rate; 0 freezes it.
+
+    Start each backward pass from `backward(optimizer.loss_scale)`. That is 1, except in mixed
+    precision, where it lifts small gradients into float16's range.
+    """
 
     def __init__(
         self,
@@ -70,6 +76,7 @@ class AdamW:
     ) -> None:
         self._parameters, self._betas, self._eps, self._max_norm = parameters, betas, eps, max_norm
         self._steps = 0
+        self.loss_scale = FIRST_LOSS_SCALE if current_precision() == "mixed" else 1.0
         self._mean = np.zeros_like(parameters.flat.value)
         self._square = np.zeros_like(parameters.flat.value)
         self._segments = []
@@ -80,16 +87,32 @@ class AdamW:
 
     def step(self, lr: float) -> float:
         """Update the weights and clear the gradients. Returns their norm before clipping."""
+        return self._step(lr, loss=0.0)[1]
+
+    def _step(self, lr: float, loss: Any) -> tuple[float, float]:
         flat = self._parameters.flat
-        norm = gradient_norm(flat.grad, self._segments)
+        length = gradient_norm(flat.grad, self._segments) / self.loss_scale
+        # The step's one wait for a GPU, so the loss comes along.
+        loss, norm = to_host(np.stack([np.zeros_like(length) + loss, length])).tolist()
+        if not math.isfinite(loss):
+            broken = self._not_finite("value")
+            cause = f"like the weights in {listed(broken, 3)}" if broken else "by overflow"
+            raise MinibertError(f"the loss is not finite, {cause}")
         if not math.isfinite(norm):
-            broken = [n for n, p in self._parameters.items() if not np.isfinite(p.grad).all()]
-            raise MinibertError(
-                f"the gradient is not finite in {listed(broken[::-1], 3) or 'its norm'}"
-            )
+            if self.loss_scale == 1:
+                broken = self._not_finite("grad")[::-1]  # the last is nearest to the cause
+                raise MinibertError(f"the gradient is not finite in {listed(broken, 3) or 'sum'}")
+            self.loss_scale /= 2
+            log.info(f"Skipping a step that overflowed; the loss scale is now {self.loss_scale:g}.")
+            flat.grad = 0
+            return loss, norm
         self._steps += 1
-        scale = min(1.0, self._max_norm / (norm + 1e-6))
+        scale = min(1.0, self._max_norm / (norm + 1e-6)) / self.loss_scale
         step = Step(self._steps, lr, scale, *self._betas, self._eps)
         with flat.edit() as values:
             adamw_update(values, flat.grad, self._mean, self._square, self._segments, step)
-        return norm
+        return loss, norm
+
+    def _not_finite(self, kind: str) -> list[str]:
+        named = self._parameters.items()
+        return [name for name, p in named if not np.isfinite(to_host(getattr(p, kind))).all()]

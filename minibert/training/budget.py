@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from minibert.arrays import Shape
-from minibert.backends import current_backend
+from minibert.backends import current_backend, module_of
 from minibert.memory import memory_limit, require_memory
 from minibert.model.bert import Model
 from minibert.training.objective import Item
@@ -25,10 +25,12 @@ def require_room_to_train(model: Model, items: Sequence[Item], accumulate: int) 
     if current_backend() == "numpy":  # only the reference keeps T x T attention matrices
         numbers += 2 * len(lengths) * config.heads * max(lengths) ** 2
     activations, fixed = config.layers * numbers * weights.itemsize, _COPIES * weights.nbytes
-    require_memory(fixed, f"Training {model}", "choose a smaller model")
-    enough = math.ceil(2 * activations / max(memory_limit() - fixed, 1))
+    limit = module_of("cuda").memory() if current_backend() == "cuda" else memory_limit()
+    require_memory(fixed, f"Training {model}", "choose a smaller model", limit)
+    enough = math.ceil(2 * activations / max(limit - fixed, 1))
     require_memory(
         fixed + activations // accumulate,
         "A training step",
         f"--accumulate {min(enough, len(items))} takes the same step in smaller parts",
+        limit,
     )

@@ -12,7 +12,8 @@ from itertools import pairwise
 import numpy as np
 
 from minibert.arrays import Array
-from minibert.messages import MinibertError, listed, log, progress
+from minibert.backends import current_backend
+from minibert.messages import MinibertError, log, progress
 from minibert.model.bert import Model
 from minibert.randomness import dropout_keys, generator
 from minibert.training.adamw import AdamW
@@ -41,6 +42,7 @@ def train(
         return objective.items(indices, generator(settings.seed, "items", step))
 
     require_room_to_train(model, items_of(0), settings.accumulate)
+    model.to(current_backend())
     optimizer = AdamW(model.parameters, weight_decay=settings.weight_decay, rate_of=rate_of)
     first = folder.begin(model, optimizer, objective, settings)
     log.info(f"Training {model} for {total:,} steps, at a peak rate of {settings.lr:g}.")
@@ -51,8 +53,10 @@ def train(
             keys = dropout_keys(settings.seed, step, len(items))
             lr = learning_rate(step, total, settings.lr, settings.warmup)
             try:
-                loss = accumulate_gradients(model, objective, items, keys, settings.accumulate)
-                norm = optimizer.step(lr)
+                with np.errstate(all="ignore"):  # the optimiser checks, and says where
+                    parts, scale = settings.accumulate, optimizer.loss_scale
+                    summed = accumulate_gradients(model, objective, items, keys, parts, scale)
+                    loss, norm = optimizer._step(lr, summed)
             except MinibertError as error:
                 raise MinibertError(
                     f"Stopped at step {step + 1}, before its update: {str(error).rstrip('.')}; "
@@ -72,22 +76,16 @@ def train(
 
 
 def accumulate_gradients(
-    model: Model, objective: Objective, items: Sequence[Item], keys: Array, parts: int
-) -> float:
+    model: Model, objective: Objective, items: Sequence[Item], keys: Array, parts: int, scale: float
+) -> Array:
     """Add the gradient of one step's loss into `.grad`, a part at a time. Returns the loss."""
-    total = 0.0
-    bounds = sorted({len(items) * part // parts for part in range(parts + 1)})
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):  # checked here instead
-        for start, stop in pairwise(bounds):
-            loss, backward = objective.loss(model, items[start:stop], items, keys[start:stop])
-            total += float(loss)
-            if not math.isfinite(total):
-                broken = [n for n, p in model.parameters.items() if not np.isfinite(p.value).all()]
-                cause = f"like the weights in {listed(broken, 3)}" if broken else "by overflow"
-                raise MinibertError(f"the loss is not finite, {cause}")
-            backward(1.0)
-            del backward  # free this part's activations before the next part makes its own
-    return total
+    losses = []
+    for start, stop in pairwise(sorted({len(items) * part // parts for part in range(parts + 1)})):
+        loss, backward = objective.loss(model, items[start:stop], items, keys[start:stop])
+        backward(scale)
+        losses.append(loss)
+        del backward  # free this part's activations before the next part makes its own
+    return sum(losses[1:], start=losses[0])
 
 
 @functools.lru_cache(maxsize=1)

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import math
 import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from minibert.backends import current_precision, place, to_host
 from minibert.io.checkpoint import require_no_model, write_model
 from minibert.io.families import family_of
 from minibert.io.files import PathLike, write_json, write_text
@@ -32,7 +34,7 @@ class RunFolder:
         self.path = None if path is None else Path(path).expanduser()
         self.history: list[dict[str, float]] = []
         self._identity: dict[str, Any] = {}
-        self._resuming = False
+        self._resuming, self._step = False, 0
         if self.path is None:
             if settings.resume or settings.save_every:
                 raise MinibertError("Saving and resuming need an output folder.")
@@ -58,19 +60,21 @@ class RunFolder:
         flags = {k: v for k, v in asdict(settings).items() if k not in _FREE_TO_CHANGE}
         identity = {f"--{name.replace('_', '-')}": value for name, value in flags.items()}
         identity |= {f"the model's {name}": value for name, value in asdict(model.config).items()}
-        identity |= objective.fingerprint()
+        identity |= objective.fingerprint() | {"--precision": current_precision()}
         # A sample of the weights tells one model from another, and is quick to hash.
-        sample = model.parameters.flat.value[::101].tobytes()
+        sample = to_host(model.parameters.flat.value[::101]).tobytes()
         identity["the starting model"] = hashlib.sha256(sample).hexdigest()[:12]
         self._identity = json.loads(json.dumps(identity))
         if self._resuming:
             self._restore(model, optimizer)
         lines = "".join(json.dumps(entry) + "\n" for entry in self.history)
         write_text(self._log, lines, keep_old=not self._resuming)
-        return optimizer._steps
+        return self._step
 
     def record(self, **entry: float) -> None:
+        entry = {name: x for name, x in entry.items() if math.isfinite(x)}  # a skipped step's norm
         self.history.append(entry)
+        self._step += 1
         if self.path:
             with self._log.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(entry) + "\n")
@@ -79,11 +83,12 @@ class RunFolder:
         if self.path is None:
             return
         self._remove_debris()
-        state = {"format": FORMAT, "step": optimizer._steps, "identity": self._identity}
+        state = {"format": FORMAT, "step": self._step, "identity": self._identity}
+        state |= {"updates": optimizer._steps, "loss_scale": optimizer.loss_scale}
         moments = {"optimizer.mean": optimizer._mean, "optimizer.square": optimizer._square}
         write_model(model, self._checkpoint, moments, {"minibert": json.dumps(state)})
         if announce:
-            log.warning(f"Saved step {optimizer._steps}; add --resume to the command to go on.")
+            log.warning(f"Saved step {self._step}; add --resume to the command to go on.")
 
     def save_model(self, model: Model) -> None:
         if self.path:
@@ -125,10 +130,11 @@ class RunFolder:
         family = family_of(model.config)
         for name, parameter in model.parameters.items():
             with parameter.edit() as value:
-                value[...] = file.read(family.their_name(name))
-        optimizer._mean[...] = file.read("optimizer.mean")
-        optimizer._square[...] = file.read("optimizer.square")
-        optimizer._steps = state["step"]
+                value[...] = place(file.read(family.their_name(name)))
+        optimizer._mean[...] = place(file.read("optimizer.mean"))
+        optimizer._square[...] = place(file.read("optimizer.square"))
+        self._step = state["step"]
+        optimizer._steps, optimizer.loss_scale = state["updates"], state["loss_scale"]
         # The log may go past the checkpoint, and its last line may be cut off.
         lines = self._log.read_text(encoding="utf-8").split("\n")[:-1] if self._log.exists() else []
         self.history = [e for e in map(json.loads, lines) if e["step"] <= state["step"]]

@@ -1,7 +1,6 @@
 """The gradient's norm, and clipping + AdamW + clearing the gradient in one pass over memory."""
 
 import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,21 +20,9 @@ from minibert_kernels.cpu.simd import (
     store,
     total,
 )
-from minibert_kernels.interface import Array
+from minibert_kernels.interface import Array, Segment, Step, adamw_constants, chunks
 
-Segment = tuple[int, int, float, float]  # start, stop, rate, decay
-_CHUNK = 1 << 17
-
-
-@functools.lru_cache(maxsize=4)
-def _chunks(segments: tuple[Segment, ...], size: int) -> tuple[Array, Array]:
-    """A task for each piece of each segment: its (start, stop), and its (rate, decay)."""
-    rows = [
-        (max(at, 0), min(at + _CHUNK, stop, size), rate, decay)
-        for start, stop, rate, decay in segments
-        for at in range(start, stop, _CHUNK)
-    ]
-    return np.array([r[:2] for r in rows], np.int64), np.array([r[2:] for r in rows], np.float32)
+_chunks = functools.lru_cache(maxsize=4)(functools.partial(chunks, longest=1 << 17))
 
 
 @Kernel
@@ -73,13 +60,13 @@ def _adamw(
             store(values + i, w - rate * (step + decay * w), n)
 
 
-def gradient_norm(grads: Array, segments: Sequence[Segment]) -> float:
+def gradient_norm(grads: Array, segments: Sequence[Segment]) -> Array:
     if not suits(grads, 1):
         return NotImplemented
     spans, rates = _chunks(tuple(segments), len(grads))
     sums = buffers.empty((len(spans),))
     _squares(len(spans), sums, grads, spans, rates)
-    return math.sqrt(sums.sum(dtype=np.float64))
+    return np.sqrt(sums.sum(dtype=np.float64))
 
 
 def adamw_update(
@@ -88,11 +75,9 @@ def adamw_update(
     mean: Array,
     square: Array,
     segments: Sequence[Segment],
-    step: tuple[int, float, float, float, float, float],
+    step: Step,
 ) -> None:
     if not suits(values, 1) or not values.shape == grads.shape == mean.shape == square.shape:
         return NotImplemented
-    number, lr, clip, beta1, beta2, eps = step
     spans, rates = _chunks(tuple(segments), len(values))
-    constants = 1 - beta1, 1 - beta2, eps, 1 / (1 - beta1**number), 1 / (1 - beta2**number)
-    _adamw(len(spans), values, grads, mean, square, spans, rates, lr, clip, *constants)
+    _adamw(len(spans), values, grads, mean, square, spans, rates, *adamw_constants(step))

@@ -1,0 +1,4 @@
+"""Run a Numba CUDA kernel's own Python, one greenlet for each thread, and watch every access.
+
+Its public face is `minibert_kernels.gpu`. The arithmetic is NumPy's, not the GPU compiler's.
+"""

@@ -1,0 +1,101 @@
+"""What the emulator found out about one launch."""
+
+import dis
+import functools
+import linecache
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import CodeType
+from typing import NamedTuple
+
+
+class Site(NamedTuple):
+    """One instruction of a kernel."""
+
+    code: CodeType
+    offset: int
+
+    @property
+    def line(self) -> int:
+        return next(n or 0 for start, end, n in self.code.co_lines() if start <= self.offset < end)
+
+    @property
+    def source(self) -> str:
+        return linecache.getline(self.code.co_filename, self.line).strip()
+
+    def __str__(self) -> str:
+        return f"{Path(self.code.co_filename).name}, line {self.line}"
+
+
+@functools.lru_cache(maxsize=4096)
+def site_at(code: CodeType, offset: int) -> Site:
+    """Once Python has specialised an instruction, a frame points into the padding after it."""
+    while code.co_code[offset] == dis.opmap["CACHE"]:
+        offset -= 2
+    return Site(code, offset)
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str  # "race", "out of bounds", "uninitialised", "divergent barrier", "launch" or "error"
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+@dataclass
+class Access:
+    """All the reads, or writes, that one place in the source made."""
+
+    array: str
+    space: str  # "global" or "shared"
+    write: bool
+    line: int
+    source: str
+    first_warp: dict[int, int]  # the byte that each lane of the first request went to
+    requests: int = 0  # one for each time that a warp ran it
+    sectors: int = 0  # the 32-byte pieces of global memory that those touched
+    conflicts: int = 0  # the extra turns that they took at shared memory's 32 banks
+
+
+@dataclass(repr=False)
+class Launch:
+    kernel: str
+    faults: list[Fault] = field(default_factory=list)  # the first of each kind at each line
+    accesses: list[Access] = field(default_factory=list)
+    barriers: int = 0  # over all the blocks
+
+    @property
+    def sectors_read(self) -> int:
+        return sum(access.sectors for access in self.accesses if not access.write)
+
+    @property
+    def sectors_written(self) -> int:
+        return sum(access.sectors for access in self.accesses if access.write)
+
+    @property
+    def shared_requests(self) -> int:
+        return sum(access.requests for access in self.accesses if access.space == "shared")
+
+    @property
+    def bank_conflicts(self) -> int:
+        return sum(access.conflicts for access in self.accesses)
+
+    def __repr__(self) -> str:
+        if self.faults:
+            return "\n".join([f"{self.kernel} has faults.", *map(str, self.faults)])
+        return (
+            f"{self.kernel}: no faults. Global memory: {self.sectors_read:,} sectors read, "
+            f"{self.sectors_written:,} written. Shared memory: {self.shared_requests:,} requests, "
+            f"{self.bank_conflicts:,} bank conflicts. Barriers: {self.barriers:,}."
+        )
+
+
+class KernelFault(RuntimeError):
+    """An emulated launch had faults. `launch` is its report."""
+
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(repr(launch))
+        self.launch = launch

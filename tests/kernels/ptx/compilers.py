@@ -1,0 +1,59 @@
+"""NVIDIA's compilers, which need no GPU: NVRTC for C++, NVVM through Numba, and ptxas."""
+
+import functools
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+from minibert_kernels import gpu
+
+# What CuPy adds to the options that it is given.
+CUPY_OPTIONS = ("--std=c++17", "-ftz=true", "--device-as-default-execution-space")
+
+
+@functools.cache
+def cpp_to_ptx(code, sm=75):
+    from cuda.bindings import nvrtc
+
+    def text(size_of, get):
+        buffer = b" " * size_of(program)[1]
+        get(program, buffer)
+        return buffer.rstrip(b"\0").decode()
+
+    _, program = nvrtc.nvrtcCreateProgram(code.encode(), b"kernel.cu", 0, [], [])
+    options = [option.encode() for option in (*CUPY_OPTIONS, f"-arch=compute_{sm}")]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    assert status == 0, text(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+    return text(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+
+
+@functools.cache
+def numba_to_ptx(dispatcher, signature, sm=75):
+    """Of the very function that a GPU would be given."""
+    cuda, cc = gpu._numba_cuda(), divmod(sm, 10)
+    device = SimpleNamespace(compute_capability=cc)  # a device function asks for the current one
+    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device):
+        return cuda.compile_ptx(dispatcher.py_func, signature, cc=cc)[0]
+
+
+def resources(ptx, sm):
+    """Each kernel's registers, spilled bytes and bytes of shared memory, according to ptxas."""
+    import nvidia
+
+    ptxas = next(found for root in nvidia.__path__ for found in Path(root).glob("*/bin/ptxas*"))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "a.ptx").write_text(ptx, encoding="utf-8")
+        command = [ptxas, "-v", f"-arch=sm_{sm}", "a.ptx"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return {
+        part.split("'")[0]: SimpleNamespace(
+            registers=int(re.search(r"Used (\d+) registers", part)[1]),
+            spills=sum(map(int, re.findall(r"(\d+) bytes spill", part))),
+            shared=sum(map(int, re.findall(r"(\d+) bytes smem", part))),
+        )
+        for part in done.stderr.split("Compiling entry function '")[1:]
+    }

@@ -1,0 +1,152 @@
+"""One suite for the executed PTX (pytest -m ptx) and for a real GPU (pytest -m gpu)."""
+
+import json
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+import minibert
+from minibert import MinibertError, Parameter, ops
+from minibert.backends import module_of, place, to_host
+from minibert.cli import main
+from minibert.gradcheck.cases import Sizes
+from minibert_kernels import gpu
+from minibert_kernels.cuda import ladders
+from tests.helpers import TASKS, assert_close, tuned
+from tests.kernels.shared import EVERY_LOSS, EVERY_RUNG, assert_rung_conforms, losses, train
+
+PRECISIONS = pytest.mark.parametrize(
+    ("precision", "tolerance"), [("float32", 1e-4), ("mixed", 1e-2)]
+)
+DEVICES = [pytest.param("ptx", marks=pytest.mark.ptx), pytest.param("gpu", marks=pytest.mark.gpu)]
+
+
+@pytest.fixture(scope="module", autouse=True, params=DEVICES)
+def device(request):
+    from tests.kernels.ptx.machine import pretend_gpu
+
+    with pretend_gpu() if request.param == "ptx" else nullcontext():
+        assert gpu.has_gpu(), "Numba finds no GPU"
+        yield
+
+
+@PRECISIONS
+def test_conformance(precision, tolerance):
+    with minibert.use("cuda", precision=precision):
+        reports = list(minibert.check_kernels("cuda"))
+    assert [report for report in reports if not report.error <= tolerance] == []
+
+
+@EVERY_RUNG
+def test_rungs(operation, rung):
+    assert_rung_conforms(
+        operation, rung, Sizes((67, 1, 33), heads=2, head_size=7, wide=70, spread=20)
+    )
+
+
+@EVERY_RUNG
+def test_rungs_on_the_devices_own_arrays(operation, rung):
+    assert_rung_conforms(operation, rung, Sizes((3, 5), heads=2, head_size=7, wide=9), "cuda")
+
+
+def test_flash_attention_at_berts_head_size():
+    assert_rung_conforms("attention", "flash", Sizes((40, 2), heads=2, head_size=64))
+
+
+@PRECISIONS
+@EVERY_LOSS
+def test_training_follows_the_reference(task, precision, tolerance, tmp_path):
+    wanted = losses(train(task, tmp_path, 4))
+    with minibert.use("cuda", precision=precision):
+        assert_close(losses(train(task, tmp_path, 4, accumulate=2)), wanted, tolerance)
+
+
+def test_training_through_the_top_rungs(tmp_path):
+    wanted = losses(train("pretrain", tmp_path, 2))
+    with minibert.use(matmul=ladders.matmul_registers, attention=ladders.attention_flash):
+        assert_close(losses(train("pretrain", tmp_path, 2)), wanted, 1e-4)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_each_task_predicts_and_saves(task, folder, tmp_path):
+    wanted = tuned(task, folder, 1, frozen=task == "tag").model
+    with minibert.use("auto") as backend:
+        result = tuned(task, folder, 1, frozen=task == "tag")
+        minibert.save(result.model, tmp_path)
+        assert minibert.evaluate(tmp_path, "sample").items() <= result.metrics.items()
+    assert backend == "cuda"
+    a, b = (minibert.embed(model, "fog") for model in (tmp_path, wanted))
+    assert_close(a, b, 1e-2)
+
+
+def test_inference_commands_and_attention_weights(folder, model, capsys):
+    batch, records = (
+        minibert.Batch.pack([model.tokenizer.encode(t) for t in ("a b", "c")]),
+        ([], []),
+    )
+    model.hidden_states(batch, records[0])
+    wanted = minibert.fill_mask(model, "a [MASK]")[0][0], minibert.embed(model, "a")
+    with minibert.use("cuda"):
+        with pytest.raises(MinibertError, match=r"model\.to\('cuda'\)"):
+            model.encode(batch)
+        model.to("cuda").hidden_states(batch, records[1])
+        assert_close(to_host(records[1][1]), records[0][1], 1e-5)
+        assert_close(minibert.embed(minibert.load(folder, backend="cuda"), "a"), wanted[1], 1e-4)
+    with pytest.raises(SystemExit, match="0"):
+        main(["fill-mask", "a [MASK]", "--model", str(folder), "--precision", "mixed", "--json"])
+    best = json.loads(capsys.readouterr().out)[0][0]
+    assert best["probability"] == pytest.approx(wanted[0]["probability"], rel=1e-2)
+
+
+def test_an_overflow_skips_the_step_and_halves_the_scale(model):
+    with minibert.use("cuda", precision="mixed"):
+        optimizer = minibert.AdamW(model.to("cuda").parameters)
+        before, scale = to_host(model.parameters.flat.value), optimizer.loss_scale
+        model.parameters["pooler.dense.bias"].grad = np.inf
+        optimizer.step(0.1)
+    assert optimizer.loss_scale == scale / 2
+    assert_close(to_host(model.parameters.flat.value), before, 0)
+    assert not to_host(model.parameters.flat.grad).any()
+
+
+def test_a_mixed_run_resumes_exactly_with_its_loss_scale(tmp_path, monkeypatch):
+    monkeypatch.setattr("minibert.training.run_folder.RunFolder.finish", lambda *_: None)
+    monkeypatch.setattr("minibert.training.adamw.FIRST_LOSS_SCALE", 2.0**19)  # so that it overflows
+    record = minibert.training.run_folder.RunFolder.record
+
+    def stop_after_three(self, **entry):
+        if entry["step"] == 4:
+            raise KeyboardInterrupt
+        record(self, **entry)
+
+    with minibert.use("cuda", precision="mixed"):
+        whole = train("classify", tmp_path, 9)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr("minibert.training.run_folder.RunFolder.record", stop_after_three)
+            train("classify", tmp_path, 9, output=tmp_path / "run", save_every=1)
+        resumed = train("classify", tmp_path, 9, output=tmp_path / "run", resume=True)
+    assert "grad_norm" not in whole.history[0] and "grad_norm" in whole.history[-1]
+    assert_close(*(to_host(run.model.parameters.flat.value) for run in (whole, resumed)), 0)
+
+
+def test_a_float16_copy_never_goes_stale_and_a_nan_stays():
+    x, weight, bias = (
+        np.ones((2, 3), "f"),
+        Parameter(np.ones((4, 3), "f")),
+        Parameter(np.zeros(4, "f")),
+    )
+    with minibert.use("cuda", precision="mixed"):
+        weight._move(place), bias._move(place)
+        for wanted in 3, 6:
+            assert (to_host(ops.linear(place(x), weight, bias)[0]) == wanted).all()
+            with weight.edit() as value:
+                value += 1
+        x[0, 1] = np.nan
+        assert np.isnan(to_host(ops.softmax(place(x))[0])[0]).all()
+        assert np.isnan(to_host(ops.attention(place(x), np.array([2]), 1)[0])).all()
+
+
+def test_each_rung_can_be_timed():
+    timings = module_of("cuda").time_rungs(size=32, rounds=1)
+    assert len(timings) == 10 and all(timing["seconds"] > 0 for timing in timings)
