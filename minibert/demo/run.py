@@ -66,7 +66,7 @@ def run_demo(output: PathLike = "minibert-demo", *, steps: int = 3000) -> dict[s
 
     log.info("3. Pretrain a 2-layer BERT to guess hidden tokens. To be quick, it departs from the")
     log.info("   paper: 25% masking, no next-sentence task, no dropout, positions that start as")
-    log.info("   sinusoids, larger first weights and a higher learning rate.")
+    log.info("   sinusoids, keys that start as the queries, larger weights and a higher rate.")
     config = Config(
         vocab_size=len(tokenizer),
         hidden_size=64,

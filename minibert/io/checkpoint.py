@@ -35,7 +35,7 @@ def load(model: PathLike, *, dtype: DTypeLike = np.float32, backend: str = "nump
     """
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise MinibertError(f"A model computes in float32 or float64, not {np.dtype(dtype)}.")
-    folder = find_model(model)
+    folder = find_model(model, weights=False)  # learn that we can run it before fetching those
     if not (folder / "config.json").exists():
         raise MinibertError(f"{folder} is not a model's folder: it has no config.json.")
     stored = read_object(folder / "config.json")
@@ -44,6 +44,7 @@ def load(model: PathLike, *, dtype: DTypeLike = np.float32, backend: str = "nump
         config = family.read_config(stored)
     except MinibertError as error:
         raise MinibertError(f"{folder / 'config.json'}: {error}") from None
+    folder = find_model(model)
     sources = {
         family.our_name(name): (file, name)
         for file in map(TensorFile, weight_files(folder))

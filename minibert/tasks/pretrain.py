@@ -133,19 +133,21 @@ def new_model(
 
 
 def start_quickly(model: Model) -> None:
-    """Two departures from the paper, so that attention can find its neighbours in minutes.
+    """Three departures from the paper, so that attention can find its neighbours in minutes.
 
-    Sinusoids make nearby positions alike from the start, and larger linear weights let that
-    likeness reach the attention scores.
+    Sinusoids make nearby positions alike from the start. Keys that start equal to the queries make
+    a token attend to what is like it, and larger linear weights make that count.
     """
     h = model.config.hidden_size
     angles = np.arange(model.config.positions)[:, None] / 100 ** (np.arange(h) // 2 * 2 / h)
     with model.parameters[POSITIONS].edit() as table:
-        table[...] = 0.05 * np.where(np.arange(h) % 2, np.cos(angles), np.sin(angles))
+        table[...] = 0.1 * np.where(np.arange(h) % 2, np.cos(angles), np.sin(angles))
     for name, parameter in model.parameters.items():
         if len(parameter.shape) == 2 and not name.startswith("embeddings."):
             with parameter.edit() as weight:
                 weight *= 0.65 / math.sqrt(h) / 0.02
+                if name.endswith("key.weight"):
+                    weight[...] = model.parameters[name.replace("key", "query")].value
 
 
 def _hold_out(documents: Array, next_sentence: bool) -> tuple[Array, Array]:

@@ -132,6 +132,12 @@ def test_a_failed_first_use_is_explained_and_auto_takes_the_cpu(error, said, mon
     assert "Warning: The cuda backend is unavailable" in capsys.readouterr().err
 
 
+def test_without_a_driver_the_real_cupy_is_not_blamed():
+    code = "import cupy; cupy.cuda.runtime.driverGetVersion = lambda: 0\n"
+    code += "from minibert.cli import main; main(['info'])"
+    assert "there is no NVIDIA driver" in python("-c", code).stdout
+
+
 def test_the_stand_in_claims_nothing_that_cupy_lacks():
     names = [*strict_cupy.FUNCTIONS, *strict_cupy.CREATORS, "cuda.device.get_cublas_handle"]
     names += [

@@ -1,7 +1,6 @@
 """What the emulator found out about one launch."""
 
 import dis
-import functools
 import linecache
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,7 +26,6 @@ class Site(NamedTuple):
         return f"{Path(self.code.co_filename).name}, line {self.line}"
 
 
-@functools.lru_cache(maxsize=4096)
 def site_at(code: CodeType, offset: int) -> Site:
     """Once Python has specialised an instruction, a frame points into the padding after it."""
     while code.co_code[offset] == dis.opmap["CACHE"]:

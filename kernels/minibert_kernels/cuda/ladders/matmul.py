@@ -14,6 +14,7 @@ from minibert_kernels.interface import Array, Result
 TILE = 16
 EACH = 4  # in the last rung, a thread computes EACH x EACH results
 BIG = TILE * EACH
+PADDED = BIG + TILE  # with rows this long, the two that a warp writes lie in different banks
 
 
 @cuda.jit
@@ -67,9 +68,7 @@ def tiled(a: OnDevice, b: OnDevice, c: OnDevice) -> None:
 def registers(a: OnDevice, b: OnDevice, c: OnDevice) -> None:
     """Rung 4: a thread keeps 4 x 4 results in registers, so 8 reads feed 16 products, not 4."""
     a_tile = cuda.shared.array((BIG, TILE), float32)
-    b_tile = cuda.shared.array(
-        (TILE, BIG + TILE), float32
-    )  # padded: a warp's two rows, in other banks
+    b_tile = cuda.shared.array((TILE, PADDED), float32)
     totals = cuda.local.array((EACH, EACH), float32)
     b_values = cuda.local.array(EACH, float32)
     x, y, z = cuda.threadIdx.x, cuda.threadIdx.y, cuda.blockIdx.z
