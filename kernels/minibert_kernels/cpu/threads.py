@@ -9,6 +9,7 @@ asleep, and no result depends on which thread computed it.
 import atexit
 import ctypes
 import functools
+import sys
 import threading
 from typing import Any
 
@@ -23,11 +24,8 @@ from minibert_kernels.cpu.compiler import compile_function, helper
 from minibert_kernels.cpu.machine import IS_X86, THREADS
 
 # Places on the board. The two counters have a cache line each.
-_UNCLAIMED, _FINISHED, _TASKS, _FUNCTION, _ARGUMENTS, _SCRATCH, _SCRATCH_BYTES = (
-    0,
-    8,
-    *range(16, 21),
-)
+_UNCLAIMED, _FINISHED = 0, 8
+_TASKS, _FUNCTION, _ARGUMENTS, _SCRATCH, _SCRATCH_BYTES, _YIELD = range(16, 22)
 _WORD = ir.IntType(64)
 
 
@@ -85,6 +83,14 @@ def _pause(_: Any) -> Any:
 
 
 @helper
+def _idle(board: int, looks: int) -> None:
+    """On a busy machine, the thread that we wait for may be waiting for this very core."""
+    _pause()
+    if looks % 1024 == 0:
+        _call(_read(board, _YIELD), 0, 0, 0)
+
+
+@helper
 def _work(board: int, thread: int, patience: int) -> None:
     """Run tasks until there has been none for `patience` looks at the board."""
     idle = 0
@@ -92,7 +98,7 @@ def _work(board: int, thread: int, patience: int) -> None:
         left = _read(board, _UNCLAIMED)
         if left == 0:
             idle += 1
-            _pause()
+            _idle(board, idle)
         elif _swap(board, _UNCLAIMED, left, left - 1) == left:
             # The launch cannot end before this task does, so the board now holds still.
             scratch = _read(board, _SCRATCH) + thread * _read(board, _SCRATCH_BYTES)
@@ -119,13 +125,21 @@ def _launcher(
     _write(board, _FINISHED, 0)
     _write(board, _UNCLAIMED, tasks)  # last: this is the signal
     _work(board, 0, 0)
+    looks = 0
     while _read(board, _FINISHED) < tasks:
-        _pause()
+        looks += 1
+        _idle(board, looks)
 
 
 def _callable(function: Any, words: int) -> Any:
     address = compile_function(function, types.void(*[types.int64] * words))
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * words)(address)
+
+
+def _system_yield() -> Any:
+    if sys.platform == "win32":
+        return ctypes.windll.kernel32.SwitchToThread
+    return ctypes.CDLL(None).sched_yield
 
 
 class Pool:
@@ -134,6 +148,7 @@ class Pool:
         self._launcher = _callable(_launcher, 6)
         self._worker = _callable(_worker, 3)
         self._board, self._arguments = np.zeros(32, np.int64), np.zeros(64, np.int64)
+        self._board[_YIELD] = ctypes.cast(_system_yield(), ctypes.c_void_p).value
         self._addresses = self._board.ctypes.data, self._arguments.ctypes.data
         self._argument_bytes = self._arguments.data.cast("B")
         self._lock, self._alarm = threading.Lock(), threading.Condition()
