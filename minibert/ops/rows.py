@@ -26,7 +26,7 @@ def real_tokens(lengths: Array) -> Array:
 
 def pad(x: Array, lengths: Array, fill: float = 0) -> Array:
     """(N, ...) to (B, T, ...). Its backward is `unpad`."""
-    padded = np.full((len(lengths), int(lengths.max()), *x.shape[1:]), fill, x.dtype, like=x)
+    padded = np.full_like(x, fill, shape=(len(lengths), int(lengths.max()), *x.shape[1:]))
     padded[real_tokens(lengths).nonzero()] = x
     return padded
 

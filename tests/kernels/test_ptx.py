@@ -139,11 +139,13 @@ def test_without_a_driver_the_real_cupy_is_not_blamed():
 
 
 def test_the_stand_in_claims_nothing_that_cupy_lacks():
-    names = [*strict_cupy.FUNCTIONS, *strict_cupy.CREATORS, "cuda.device.get_cublas_handle"]
+    names = ["cuda.device.get_cublas_handle"]
     names += [
         f"ndarray.{name}" for name in (*strict_cupy.METHODS, "mT", "__cuda_array_interface__")
     ]
     names += [f"cuda.runtime.{name}" for name in vars(strict_cupy.cuda.runtime)]
-    code = f"import cupy\n{'; '.join(f'cupy.{name}' for name in names)}\n"
+    code = f"import cupy, inspect\n{'; '.join(f'cupy.{name}' for name in names)}\n"
+    for name, keywords in strict_cupy.FUNCTIONS.items():
+        code += f"assert set({[*keywords]}) <= set(inspect.signature(cupy.{name}).parameters)\n"
     code += "print(cupy.cuda.runtime.CUDA_R_32F, cupy.cuda.runtime.CUDA_R_16F)"
     assert python("-c", code).stdout.split() == ["0", "2"]

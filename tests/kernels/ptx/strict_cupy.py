@@ -13,8 +13,16 @@ import numpy as np
 from tests.kernels.ptx import compilers, execute
 
 __version__ = "stand-in"
-FUNCTIONS = {"concatenate", "split", "stack", "where", "zeros_like", "sqrt"}
-CREATORS = {"asarray", "full"}  # with like=, these may take their values from the host
+# With the keywords that they take. NumPy passes on others that CuPy's versions would refuse.
+FUNCTIONS = {
+    "asarray": {"dtype"},
+    "concatenate": {"axis"},
+    "full_like": {"order", "shape"},
+    "split": {"axis"},
+    "stack": set(),
+    "where": set(),
+    "zeros_like": set(),
+}
 METHODS = {"argmax", "astype", "copy", "max", "mean", "reshape", "sum", "swapaxes", "transpose"}
 waits = []
 
@@ -96,13 +104,9 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return _apply(ufunc, *args, **kwargs)
 
     def __array_function__(self, function, types, args, kwargs):
-        if function.__name__ in CREATORS:
-            return (
-                asarray(*args, **kwargs)
-                if function is np.asarray
-                else _wrap(function(*args, **kwargs))
-            )
-        assert function.__name__ in FUNCTIONS, f"the stand-in has no {function.__name__}"
+        assert kwargs.keys() <= FUNCTIONS[function.__name__]
+        if function is np.asarray:  # with like=, which is how a host array gets to the device
+            return asarray(*args, **kwargs)
         return _apply(function, *args, **kwargs)
 
 

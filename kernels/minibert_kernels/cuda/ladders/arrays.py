@@ -11,7 +11,7 @@ OnDevice: TypeAlias = Any  # an array, as a kernel sees it
 
 def output(like: Array, *shape: int) -> Array:
     """Full of NaN, so that an element that no thread writes will show."""
-    return np.full(shape, np.nan, np.float32, like=like)
+    return np.full_like(like, np.nan, np.float32, order="C", shape=shape)
 
 
 def read_only(x: Array) -> Array:
