@@ -16,7 +16,8 @@ Columns: TypeAlias = Mapping[str, str | int | Sequence[str | int]]
 # Without case, spaces or punctuation. Earlier names win.
 USUAL_NAMES = {
     "text": "sentence1 text1 texta sentencea 1string premise question1 startphrase question "
-    "query prompt text sentence tokens words review comment tweet message content body 文本 评论",
+    "query prompt text texts sentence sentences tokens words "
+    "review comment tweet message content body 文本 评论",
     "pair": "sentence2 text2 textb sentenceb 2string textpair pair hypothesis question2 context "
     "passage paragraph",
     "label": "label goldlabel labels nertags tags upos class target quality score similarity "
@@ -62,7 +63,7 @@ def find_layout(table: Table, needed: set[str], optional: set[str], given: Colum
             f"{rows[at].where}: cannot tell which column holds the {missing[0]}, among "
             f"{listed(rows[at].cells)}; give its name or number with --{missing[0]}-column."
         )
-    if not header and "label" in roles and _opens_with_names(body, roles):
+    if not header and _opens_with_names(body, roles):
         header = rows[at].cells
         names = [str(cell) for cell in header] + names[len(header) :]
     for row in rows[:at]:
@@ -170,15 +171,21 @@ def _is_row_number(cells: list[str]) -> bool:
 
 def _opens_with_names(body: list[Row], roles: dict[str, list[int]]) -> bool:
     """Is the first row a header with names that we do not know, or already data?"""
-    at = roles["label"][0]
+    at = roles.get("label", roles["text"])[0]
     first, *others = ["".join(map(str, row.cells[at : at + 1])) for row in body]
     if not first or first in others or _NUMBER.fullmatch(first) or not others:
         return False
-    if all(_NUMBER.fullmatch(label) for label in others if label):
-        return True
-    if any(map(_is_prose, body[0].cells)):
-        return False
+    if "label" in roles:
+        is_name = _key(first) in USUAL_NAMES["label"].split()
+        if is_name or all(_NUMBER.fullmatch(label) for label in others if label):
+            return True
+        if any(map(_is_prose, body[0].cells)):
+            return False
+    else:  # only the texts to go by: is the first one short, or named like one, among sentences?
+        is_name = not _is_prose(first) or first.lower().split()[-1] in USUAL_NAMES["text"].split()
+        if not is_name or sum(map(_is_prose, others)) <= len(others) / 2:
+            return False
     raise MinibertError(
-        f"{body[0].where}: cannot tell whether {listed(body[0].cells)} is a header; if so, name "
-        "its columns with --text-column and --label-column, and if not, add one: text, label."
+        f"{body[0].where}: cannot tell whether {listed(body[0].cells)} is a header; if so, give "
+        "the column's name with --text-column, and if not, add a header that names it text."
     )

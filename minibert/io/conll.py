@@ -8,18 +8,29 @@ from pathlib import Path
 
 from minibert.io.columns import USUAL_NAMES, Columns
 from minibert.io.examples import Example
+from minibert.io.tables import JSON_SUFFIXES
 from minibert.io.text_files import TextFile
 from minibert.messages import MinibertError, log
 
-CONLL_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".annotated")
+_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".annotated")
 _ENTITY_TAG = re.compile(r"O|[BIESLU]-.+")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U's multi-word ranges and empty nodes
-_NAMES = {"word", "token", "form", "tag", "ner", "pos", *USUAL_NAMES["label"].split()}
+_NAMES = {
+    "word",
+    "words",
+    "token",
+    "tokens",
+    "form",
+    "tag",
+    "ner",
+    "pos",
+    *USUAL_NAMES["label"].split(),
+}
 
 Line = tuple[int, list[str]]
 
 
-def read_conll(path: Path, columns: Columns) -> Iterator[Example]:
+def read_conll(path: Path, columns: Columns, labelled: bool) -> Iterator[Example]:
     """CoNLL, CoNLL-U and their relatives. `columns` may number the "text" and "label" columns."""
     file = TextFile(path)
     sample = [line for sentence in itertools.islice(_sentences(file), 100) for line in sentence]
@@ -34,7 +45,7 @@ def read_conll(path: Path, columns: Columns) -> Iterator[Example]:
     tag_at = _column(columns, "label", usual_tag, width)
     for sentence in _sentences(file):
         for number, cells in sentence:
-            if len(cells) != width or width < 2 or not cells[tag_at]:
+            if len(cells) != width or (labelled and width < 2) or not cells[tag_at]:
                 raise MinibertError(
                     f"{path}, line {number} has {sum(map(bool, cells))} column(s) where a word and "
                     f"its tag need {max(width, 2)}; a blank line ends a sentence."
@@ -43,6 +54,18 @@ def read_conll(path: Path, columns: Columns) -> Iterator[Example]:
         words, tags = [cells[word_at] for cells in kept], [cells[tag_at] for cells in kept]
         text, where = " ".join(words), f"{path}, line {sentence[0][0]}"
         yield Example(text, label=tags, words=words, where=where, row={"text": text})
+
+
+def looks_like_conll(path: Path, labelled: bool) -> bool:
+    """Or is it a table or a text, with a sentence on each line?"""
+    if path.suffix.lower() in (".csv", ".xlsx", *JSON_SUFFIXES):
+        return False
+    if path.suffix.lower() in _SUFFIXES:
+        return True
+    lines = [line.strip() for _, line in itertools.islice(TextFile(path), 200) if line.strip()]
+    several_words = sum("\t" in x and all(" " in c for c in x.split("\t")[-2:]) for x in lines)
+    tagged = sum(bool(_ENTITY_TAG.fullmatch(line.split()[-1])) for line in lines)
+    return several_words <= len(lines) / 4 and (labelled or tagged > len(lines) / 2)
 
 
 def _column(columns: Columns, role: str, default: int, width: int) -> int:
@@ -54,18 +77,18 @@ def _column(columns: Columns, role: str, default: int, width: int) -> int:
 
 def _sentences(file: TextFile) -> Iterator[list[Line]]:
     sentence: list[Line] = []
-    first = True
+    first, has_tabs = True, any("\t" in line.strip() for _, line in itertools.islice(file, 200))
     for number, line in itertools.chain(file, [(0, "")]):
         tabbed = "\t" in line.strip(" ")
         cells = line.rstrip("\t ").split("\t") if tabbed else re.findall("[^ ]+", line)
         cells = [cell.strip(" ") for cell in cells]
-        # A hashtag is a word, and so is the "#" of "# O".
-        comment = line.startswith("#") and not sentence and (" = " in line or not tabbed)
+        # A hashtag is a word, and so is the "#" of "# SYM", where spaces separate the columns.
+        comment = line.startswith("# ") and (" = " in line or (has_tabs and not tabbed))
         if not line.strip() or cells[0] == "-DOCSTART-":
             if sentence:
                 yield sentence
             sentence = []
-        elif comment and (cells[0] == "#" and not _ENTITY_TAG.fullmatch(cells[-1])):
+        elif comment:
             continue
         elif first and len(cells) > 1 and {cell.lower() for cell in cells} <= _NAMES:
             log.info(f"{file.path}, line {number}: taking this for a header.")

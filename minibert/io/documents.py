@@ -19,8 +19,8 @@ _TITLE = re.compile(r"= [^=].* =")  # WikiText opens an article with one, and a 
 _LONGEST_SENTENCE = 10_000  # characters; where wrapped text has no full stop, it is cut here
 
 
-def text_files(paths: Iterable[Path]) -> list[TextFile]:
-    """The files named, and the text files in the folders named."""
+def text_files(paths: Iterable[Path], output: Path | None = None) -> list[TextFile]:
+    """The files named, and the text files in the folders named, apart from a run's own output."""
     files = []
     for path in paths:
         if not path.is_dir():
@@ -33,6 +33,8 @@ def text_files(paths: Iterable[Path]) -> list[TextFile]:
             for file in sorted(path.rglob("*"), key=Path.as_posix)
             if file.is_file() and not any(p.startswith(".") for p in file.relative_to(path).parts)
         ]
+        if output and output.resolve() != path.resolve():
+            visible = [f for f in visible if not f.resolve().is_relative_to(output.resolve())]
         others = [file.name for file in visible if file.suffix.lower() not in _TEXT_SUFFIXES]
         if len(others) == len(visible):
             raise MinibertError(f"{path} holds no text files ({', '.join(_TEXT_SUFFIXES[1:])}).")

@@ -1,5 +1,6 @@
 """The one record that every reader produces, and reading it from tables and plain text."""
 
+import ast
 import itertools
 import math
 import re
@@ -13,6 +14,8 @@ from minibert.io.columns import Columns, find_layout
 from minibert.io.tables import TABLE_SUFFIXES, Table, open_table
 from minibert.io.text_files import TextFile
 from minibert.messages import MinibertError, log, quoted
+
+_STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +87,10 @@ def table_examples(
                     "it in, or remove the row."
                 )
             found[role] = values[0] if len(values) == 1 else values
+        if isinstance(choices := found.get("choices"), dict):  # {"A": "blue", "B": "green"}
+            if [*choices] != [chr(ord("A") + i) for i in range(len(choices))]:
+                raise MinibertError(f"{row.where}: give the choices as a list.")
+            found["choices"] = [*choices.values()]
         if isinstance(found["text"], list):
             found["words"] = [str(word) for word in found["text"]]
             found["text"] = " ".join(found["words"])
@@ -114,6 +121,23 @@ def with_numeric_labels(examples: Sequence[Example], semicolons: bool = False) -
             raise MinibertError(f"{example.where}: the label {quoted(example.label)} is no number.")
         numeric.append(replace(example, label=number))
     return numeric
+
+
+def with_lists(example: Example) -> Example:
+    """pandas and datasets write a list into a cell as ['Ann', 'left'], or as ['Ann' 'left']."""
+
+    def parsed(cell: Any) -> Any:
+        if isinstance(cell, str) and re.fullmatch(rf"\[(?:{_STRING}[,\s]*)+\]", cell):
+            return [ast.literal_eval(item) for item in re.findall(_STRING, cell)]
+        return cell
+
+    try:
+        words, label = parsed(example.text), parsed(example.label)
+    except (SyntaxError, ValueError):
+        raise MinibertError(f"{example.where} holds a list that cannot be read.") from None
+    if isinstance(words, list):
+        example = replace(example, text=" ".join(words), words=words)
+    return replace(example, label=label)
 
 
 def _is_table(path: Path) -> bool:

@@ -52,6 +52,8 @@ def _answers(cell: Any, example: Example) -> list[tuple[str, int]]:
     if cell is None:
         raise MinibertError(f"{example.where}: no column holds the answer; see --label-column.")
     try:
+        if isinstance(cell, str) and cell and example.row.get("answer_start"):
+            return [(cell, int(example.row["answer_start"]))]
         if isinstance(cell, dict):
             return list(zip(cell["text"], map(int, cell["answer_start"]), strict=True))
         return [

@@ -1,6 +1,7 @@
 """One view of every kind of table: CSV, TSV, Excel, JSON and JSON Lines."""
 
 import json
+import math
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -51,6 +52,8 @@ def open_table(path: Path) -> Table:
 def as_cell(value: Any) -> Cell:
     if isinstance(value, list | dict):
         return value
+    if isinstance(value, float) and not math.isfinite(value):  # how pandas writes a missing one
+        return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return "" if value is None else str(value).strip().strip("\u200b")
@@ -72,7 +75,7 @@ def _open_json(file: TextFile) -> Table:
     document = None if is_json_lines(file) else file.json()
     if isinstance(document, dict):  # {"data": [...]}, or a single record
         lists = [v for v in document.values() if isinstance(v, list) and v and type(v[0]) is dict]
-        document = lists[0] if len(lists) == 1 else [document]
+        document = lists[0] if len(lists) == 1 else _records_in(document)
     unit = "line" if document is None else "record"
 
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
@@ -93,6 +96,14 @@ def _open_json(file: TextFile) -> Table:
 
     keys = list(dict.fromkeys(key for _, record in records() for key in record))
     return Table(file.path, rows, unit, has_keys=True)
+
+
+def _records_in(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """Lists of one length are columns, unless they are one sentence's words and tags."""
+    lengths = {len(value) if isinstance(value, list) else 0 for value in document.values()}
+    if len(lengths) != 1 or 0 in lengths or {"tokens", "words"} & document.keys():
+        return [document]
+    return [dict(zip(document, row)) for row in zip(*document.values())]
 
 
 def _open_workbook(path: Path) -> Table:

@@ -32,7 +32,7 @@ class Choose(Task):
         return map(_as_swag_has_it, read_examples(path, columns, needed))
 
     def check(self, examples: Sequence[Example]) -> list[Example]:
-        return [replace(example, label=_right_choice(example)) for example in examples]
+        return [replace(e, label=right) for e, right in zip(examples, _right_choices(examples))]
 
     def prepare(self, example: Example, tokenizer: Tokenizer, max_length: int) -> list[Item]:
         if isinstance(example.choices, str) or len(example.choices) < 2:
@@ -85,14 +85,28 @@ def _as_swag_has_it(example: Example) -> Example:
     return replace(example, text=example.row["sent1"], choices=choices)
 
 
-def _right_choice(example: Example) -> int:
-    """A label is an index from 0, a letter from A, or the choice itself."""
-    label = str(example.label).removesuffix(".0")
-    indices = range(len(example.choices))
-    for names in ([str(i) for i in indices], example.choices, [chr(65 + i) for i in indices]):
-        if label in names:
-            return list(names).index(label)
-    raise MinibertError(
-        f"{example.where} has the unknown label {quoted(label)}; give the right choice's number "
-        f"from 0 to {len(indices) - 1}, its capital letter, or its text."
-    )
+def _right_choices(examples: Sequence[Example]) -> list[int]:
+    """The labels are indices from 0, letters from A, or the choices themselves, all alike."""
+    fits: dict[str, list[int]] = {"index": [], "letter": [], "text": []}
+    for example in examples:
+        label, indices = str(example.label).removesuffix(".0"), range(len(example.choices))
+        names = {
+            "index": [str(i) for i in indices],
+            "letter": [chr(ord("A") + i) for i in indices],
+            "text": [str(choice) for choice in example.choices],
+        }
+        fits = {kind: found for kind, found in fits.items() if label in names[kind]}
+        if not fits:
+            raise MinibertError(
+                f"{example.where} has the unknown label {quoted(label)}; on every row alike, give "
+                f"the right choice's number from 0 to {len(indices) - 1}, its letter, or its text."
+            )
+        for kind, found in fits.items():
+            found.append(names[kind].index(label))
+    first, *others = fits.values()
+    if any(other != first for other in others):
+        raise MinibertError(
+            f"{examples[0].where}: each label could be a choice's {' or its '.join(fits)}; use "
+            "letters for choices that are numbers, and numbers for those that are letters."
+        )
+    return first

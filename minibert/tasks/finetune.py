@@ -55,8 +55,8 @@ def finetune(
     kind, folder = task_class(task), RunFolder(output, settings)
     examples = labelled_examples(task, train, "train", columns)
     head = kind.for_examples(examples)
-    if all(example.pair is not None for example in examples):
-        head.options["pairs"] = True
+    if len(paired := {example.pair is not None for example in examples}) == 1:
+        head.options["pairs"] = paired.pop()
     examples = head.check(examples)
     if dev is None:
         examples, held_out = hold_out(head, examples, settings.seed)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,7 @@ def predictions(
 ) -> Iterator[tuple[Example, Prediction]]:
     default = task.max_length if task.name == "qa" else model.config.positions
     cuts = CutCounter(length_limit(model, max_length, default))
+    examples = _as_in_training(examples, task.options.get("pairs"))
     prepared = (
         (example, task.prepare(example, model.tokenizer, cuts.max_length))
         for example in progress(examples, total=total, desc="Predicting", unit=" examples")
@@ -100,11 +102,22 @@ def predictions(
         windows = batches((item for _, items in group for item in items), lengths_in)
         logits = (finite(rows) for batch in windows for rows in task._infer(model, batch))
         for example, items in group:
-            if cuts.seen == 0 and task.options.get("pairs") and example.pair is None:
-                log.warning("The model learned from pairs of texts, and this input has no --pair.")
             cuts.count(items)
             yield example, task.decode(example, items, [next(logits) for _ in items])
     cuts.report("inputs")
+
+
+def _as_in_training(examples: Iterable[Example], pairs: bool | None) -> Iterator[Example]:
+    warned = False
+    for example in examples:
+        if pairs is not None and pairs != (example.pair is not None):
+            if not warned:
+                problem = (
+                    "pairs, and this has no --pair" if pairs else "single texts: ignoring pairs"
+                )
+                log.warning(f"{example.where}: the model learned from {problem}.")
+            warned, example = True, replace(example, pair=None)
+        yield example
 
 
 def file_predictions(

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -59,7 +60,8 @@ def pretrain(
         raise MinibertError("Give --vocab or --vocab-size, not both.")
     if not 0 < mask_rate <= 1:
         raise MinibertError(f"--mask-rate must be a fraction above 0, not {mask_rate}.")
-    folder, files = RunFolder(output, settings), corpus_files(corpus)
+    folder = RunFolder(output, settings)
+    files = corpus_files(corpus, folder.path)
     if model is None:
         config = size if isinstance(size, Config) else Config.of_size(size or "tiny")
         if vocab is None:
@@ -107,9 +109,11 @@ def pretrain(
     return Result(model, metrics, folder.history)
 
 
-def corpus_files(corpus: PathLike | Sequence[PathLike]) -> list[TextFile]:
+def corpus_files(
+    corpus: PathLike | Sequence[PathLike], output: Path | None = None
+) -> list[TextFile]:
     names = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
-    return text_files(find_data(name, "pretrain", "train").path for name in names)
+    return text_files((find_data(name, "pretrain", "train").path for name in names), output)
 
 
 def new_model(

@@ -152,10 +152,11 @@ def _located(example: Example) -> list[tuple[str, int]]:
     for answer in [example.label] if isinstance(example.label, str) else example.label:
         text, start = (answer, -1) if isinstance(answer, str) else answer
         if start < 0 or not passage.startswith(text, start):
-            places = [match.start() for match in re.finditer(re.escape(text), passage)]
-            if not places:
+            patterns = rf"(?<!\w){re.escape(text)}(?!\w)", re.escape(text)  # whole words, if it can
+            whole, anywhere = ([m.start() for m in re.finditer(p, passage)] for p in patterns)
+            if not anywhere:
                 raise MinibertError(f"{example.where}: {quoted(text)} is not in the passage.")
-            start = min(places, key=lambda place, near=start: abs(place - near))  # type: ignore[misc]
+            start = min((abs(place - start), place) for place in whole or anywhere)[1]
         answers += [(text, start)] if text else []
     return answers
 

@@ -15,9 +15,8 @@ import numpy as np
 from minibert import plots
 from minibert.arrays import Array, Backward, LossBackward, Shape
 from minibert.io.columns import Columns
-from minibert.io.conll import CONLL_SUFFIXES, read_conll
-from minibert.io.examples import Example, read_examples
-from minibert.io.tables import JSON_SUFFIXES
+from minibert.io.conll import looks_like_conll, read_conll
+from minibert.io.examples import Example, read_examples, with_lists
 from minibert.messages import MinibertError, listed, log
 from minibert.model.batch import Batch
 from minibert.model.bert import Model
@@ -45,11 +44,10 @@ class Tag(Task):
 
     @classmethod
     def read(cls, path: Path, columns: Columns, labelled: bool) -> Iterable[Example]:
-        suffix = path.suffix.lower()
-        is_table = suffix in (".csv", ".xlsx", *JSON_SUFFIXES)  # with a sentence on each row
-        if suffix in CONLL_SUFFIXES or (labelled and not is_table):
-            return read_conll(path, columns)
-        return read_examples(path, columns, ["text", "label"] if labelled else ["text"])
+        if looks_like_conll(path, labelled):
+            return read_conll(path, columns, labelled)
+        examples = read_examples(path, columns, ["text", "label"] if labelled else ["text"])
+        return map(with_lists, examples)
 
     @classmethod
     def for_examples(cls, examples: Sequence[Example]) -> Self:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -47,6 +46,7 @@ class RunFolder:
             )
         if not self._resuming:
             require_no_model(self.path)
+            require_no_model(self._checkpoint)
             if settings.resume:
                 log.warning(f"{self.path} has no checkpoint to resume; starting from the top.")
 
@@ -105,13 +105,16 @@ class RunFolder:
         curves = plots.training_curves(self.history, baseline=metrics.get("unigram_loss"))
         plots.save(curves, self.path / "loss.png")
         if (self._checkpoint / WEIGHTS).exists():
-            shutil.rmtree(self._checkpoint)
-        self._remove_debris()
+            for name in WEIGHTS, "config.json", "vocab.txt", "tokenizer_config.json":
+                (self._checkpoint / name).unlink(missing_ok=True)
+            self._remove_debris()
+            if not any(self._checkpoint.iterdir()):  # anything else in it is the user's
+                self._checkpoint.rmdir()
 
     def _remove_debris(self) -> None:
         """A kill in the middle of a write leaves a scratch file, which may be large."""
         assert self.path is not None
-        for scratch in [*self.path.glob(".*.partial"), *self._checkpoint.glob(".*")]:
+        for scratch in [*self.path.glob(".*.partial"), *self._checkpoint.glob(".*.partial")]:
             scratch.unlink()
 
     def _restore(self, model: Model, optimizer: AdamW) -> None:

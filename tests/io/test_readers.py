@@ -12,6 +12,9 @@ from hypothesis import strategies as st
 import minibert
 from minibert import MinibertError
 from minibert.io.documents import sentences, text_files
+from minibert.tasks.choose import Choose
+from minibert.tasks.qa import QuestionAnswering
+from minibert.tasks.tag import Tag
 
 ROWS = [
     ('"Superb", she said; a real treat', "good"),
@@ -60,6 +63,8 @@ FORMS = {
     "headless.csv": delimited(ROWS),
     "headless.tsv": "".join(f"{b}\t{a}\n" for a, b in ROWS),
     "other-names.csv": CSV.replace("text,label", "review,mood"),
+    "long-names.csv": CSV.replace("text,label", "What did you think?,Sentiment"),
+    "columns.json": json.dumps({"texts": [a for a, _ in ROWS], "labels": [b for _, b in ROWS]}),
     "more-columns.csv": delimited([("id", "label", "", "text"), *((7, b, "", a) for a, b in ROWS)]),
     "list.json": json.dumps(RECORDS, indent=1),
     "wrapped.json": json.dumps({"data": RECORDS}),
@@ -128,6 +133,7 @@ def test_decimal_commas(read):
         ("a.jsonl", '{"text": "a", "label": 1}\n{"text"\n', "classify", "line 2 is not valid JSON"),
         ("a.tsv", "text\tscore\na\t1,234\nb\t2\n", "regress", "line 2.*two ways"),
         ("a.tsv", "text\tscore\na\t1\nb\tnan\n", "regress", "line 3.*no number"),
+        ("a.jsonl", '{"text": "a", "label": NaN}', "classify", "line 1 has no label"),
         ("a.conll", "a O\nb O\nc\n", "tag", "line 3 has 1 column"),
         ("a.json", '{"data": [{"paragraphs": [{"qas": [{}]}]}]}', "qa", "lacks the key"),
     ],
@@ -146,6 +152,8 @@ def test_the_limit_on_a_line(read, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
+        ("a.tsv", "tokens\ttags\n# Oslo\tO B-LOC\n#fog\tO\n"),
+        ("a.csv", "tokens,tags\n\"['#', 'Oslo']\",['O' 'B-LOC']\n['#fog'],['O']\n"),
         ("a.conll", "#\tO\nOslo\tB-LOC\n\t\n#fog\tO\n"),
         ("a.txt", "-DOCSTART- -X- -X- O\n\n# SYM O O\nOslo NNP B-NP B-LOC\n\n#fog NN B-NP O"),
         ("a.iob2", "# text = x\n1\t#\tO\t-\n2\tOslo\tB-LOC\t-\n\n# id = 2\n1\t#fog\tO\t-\n"),
@@ -157,7 +165,7 @@ def test_the_limit_on_a_line(read, monkeypatch):
     ],
 )
 def test_tagged_sentences(read, name, content):
-    found = [(e.words, e.label) for e in read(name, content, "tag")]
+    found = [(e.words, e.label) for e in Tag(["B-LOC"]).check(read(name, content, "tag"))]
     assert found == [(["#", "Oslo"], ["O", "B-LOC"]), (["#fog"], ["O"])]
 
 
@@ -166,6 +174,38 @@ def test_conllu_skips_ranges_and_empty_nodes(read):
     content = "".join(f"{i}\t{word}\t_\t{tag}" + "\t_" * 6 + "\n" for i, word, tag in rows)
     (example,) = read("a.conllu", content, "tag")
     assert (example.words, example.label) == (["I", "'m"], ["PRON", "AUX"])
+
+
+def test_conll_to_predict_on_and_a_hash_that_is_a_word(read):
+    for name, content in ("a.conll", "#\nOslo\n"), ("a.txt", "# O\nOslo B-LOC\n"):
+        assert [e.words for e in read(name, content, "tag", labelled=False)] == [["#", "Oslo"]]
+    assert read("a.conll", "# SYM\n1 NUM\n", "tag")[0].label == ["SYM", "NUM"]
+
+
+def test_an_unknown_header_is_not_taken_for_a_text_to_predict(read):
+    content = "id,feedback\n1,It was very good\n2,It was very dull\n"
+    with pytest.raises(MinibertError, match=r"line 1.*is a header"):
+        read("a.csv", content, labelled=False)
+    assert len(read("a.csv", content, labelled=False, columns={"text": "feedback"})) == 2
+
+
+def test_labels_of_choices_are_read_one_way_for_the_whole_file(read):
+    content = "question,choice1,choice2,choice3,label\na,1,2,3,2\n"
+    with pytest.raises(MinibertError, match="index or its text"):
+        Choose().check(read("a.csv", content, "choose"))
+    assert [e.label for e in Choose().check(read("a.csv", content + "b,1,2,3,3", "choose"))] == [
+        1,
+        2,
+    ]
+    content = '{"question": "Sky", "options": {"A": "red", "B": "blue"}, "answer": "B"}'
+    (example,) = Choose().check(read("a.jsonl", content, "choose"))
+    assert example.choices[example.label] == "blue"
+
+
+def test_where_a_tables_answer_is(read):
+    content = "question,context,answer,answer_start\n?,1950 5 5,5,\n?,1950 5 5,5,7\n?,1950,,\n"
+    examples = QuestionAnswering().check(read("a.csv", content, "qa"))
+    assert [e.label for e in examples] == [[("5", 5)], [("5", 7)], []]
 
 
 def test_swag(read):

@@ -73,6 +73,12 @@ def test_spellings_of_one_label_are_merged():
     assert [e.label for e in task.check(examples)] == ["good"] * 3 + ["1"] * 3
 
 
+def test_a_model_of_single_texts_ignores_a_pair_and_says_so(model, capsys):
+    model = tuned("classify", model).model
+    assert minibert.predict(model, [("fog", "web")]) == minibert.predict(model, "fog")
+    assert "ignoring pairs" in capsys.readouterr().err
+
+
 def test_a_stratified_tenth_is_held_out_unless_there_are_too_few():
     examples = [Example(str(i), label="ab"[i < 40]) for i in range(200)]
     train, dev = hold_out(Classify(), examples, 0)

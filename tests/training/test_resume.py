@@ -102,3 +102,15 @@ def test_a_different_run_is_refused_and_a_full_disk_loses_nothing(folder, tmp_pa
         finetune(folder, tmp_path, resume=True, save_every=1)
     assert weights(tmp_path / "checkpoint") == saved
     assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_run_leaves_the_users_files_and_does_not_read_its_own(folder, tmp_path, monkeypatch):
+    (tmp_path / "out/checkpoint").mkdir(parents=True)
+    (tmp_path / "out/checkpoint/.notes").write_bytes(b"mine")
+    (tmp_path / "a.txt").write_bytes(b"The mill turns.\n\n" * 30)
+    options = {"model": folder, "output": tmp_path / "out"}
+    interrupt_at(2, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        minibert.pretrain(tmp_path, settings=SETTINGS, **options)
+    minibert.pretrain(tmp_path, settings=replace(SETTINGS, resume=True), **options)
+    assert [path.name for path in (tmp_path / "out/checkpoint").iterdir()] == [".notes"]
