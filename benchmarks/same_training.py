@@ -3,7 +3,8 @@
     python benchmarks/same_training.py qa squad1 tiny --lr 5e-4 --epochs 1
 
 Both start from the same weights, head included, and see the same batches at the same rates. Each
-draws its own dropout. The torch model is saved, and scored by minibert's own `evaluate`.
+draws its own dropout, so `--dropout 0` takes chance out of it.
+ The torch model is saved, and scored by minibert's own `evaluate`.
 """
 
 import argparse
@@ -86,10 +87,13 @@ def main() -> None:
     parser.add_argument("--lr", type=float, required=True)
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--dropout", type=float)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, minibert.use("auto"):
         start, end = Path(scratch, "start"), Path(scratch, "end")
-        untrained = minibert.Settings(steps=1, warmup=1, seed=args.seed)  # at rate 0: only a head
+        untrained = minibert.Settings(
+            steps=1, warmup=1, seed=args.seed, dropout=args.dropout
+        )  # at rate 0: only a head
         minibert.finetune(args.task, args.data, model=args.model, output=start, settings=untrained)
         settings = minibert.Settings(lr=args.lr, epochs=args.epochs, seed=args.seed)
         ours = minibert.finetune(
