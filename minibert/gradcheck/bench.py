@@ -103,8 +103,8 @@ def roofline_figure(results: dict[str, Any]) -> "Figure":
         axes.legend(loc="lower right")
         for number, timing in enumerate(timings, 1):
             place = timing["flops_per_byte"], timing["flops_per_second"] / 1e9
-            axes.plot(*place, "o", color=BLUE, markersize=12, markeredgecolor="white")
-            axes.text(*place, str(number), color="white", fontsize=7, ha="center", va="center")
+            axes.plot(*place, "o", color=BLUE, markersize=11, markeredgecolor="white")
+            axes.text(*place, str(number), color="white", fontsize=6, ha="center", va="center")
         key = "\n".join(f"{n}  {timing['name']}" for n, timing in enumerate(timings, 1))
         axes.text(1.02, 0.5, key, transform=axes.transAxes, va="center", linespacing=1.6)
         axes.set(xlabel="operations for each byte moved", ylabel="GFLOP/s")
