@@ -148,7 +148,7 @@ class Pool:
         self._launcher = _callable(_launcher, 6)
         self._worker = _callable(_worker, 3)
         self._board, self._arguments = np.zeros(32, np.int64), np.zeros(64, np.int64)
-        self._board[_YIELD] = ctypes.cast(_system_yield(), ctypes.c_void_p).value
+        self._board[_YIELD] = ctypes.cast(_system_yield(), ctypes.c_void_p).value or 0
         self._addresses = self._board.ctypes.data, self._arguments.ctypes.data
         self._argument_bytes = self._arguments.data.cast("B")
         self._lock, self._alarm = threading.Lock(), threading.Condition()
