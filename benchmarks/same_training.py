@@ -13,6 +13,7 @@ import math
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
@@ -53,6 +54,21 @@ def torch_inputs(task: minibert.Task, items: list[minibert.Item]) -> dict[str, t
     return {k: x.view(len(items), -1, x.shape[1]) for k, x in inputs.items()} | {"labels": targets}
 
 
+def torch_loss(model: Any, inputs: dict[str, torch.Tensor], mask_padding: bool) -> torch.Tensor:
+    output = model(**inputs)
+    if not mask_padding:
+        return output.loss
+    # transformers lets the padding compete in the softmax over a window's tokens.
+    losses = [
+        torch.nn.functional.cross_entropy(
+            output[f"{end}_logits"].masked_fill(~inputs["attention_mask"], -1e30),
+            inputs[f"{end}_positions"],
+        )
+        for end in ("start", "end")
+    ]
+    return (losses[0] + losses[1]) / 2
+
+
 def train_with_torch(args: argparse.Namespace, start: Path, end: Path) -> None:
     ours = minibert.load(start)
     task = minibert.Task.of(ours)
@@ -70,7 +86,8 @@ def train_with_torch(args: argparse.Namespace, start: Path, end: Path) -> None:
     for epoch in range(args.epochs):
         order = generator(args.seed, "order", epoch).permutation(len(items))
         for at in range(0, len(items), 32):
-            model(**torch_inputs(task, [items[i] for i in order[at : at + 32]])).loss.backward()
+            inputs = torch_inputs(task, [items[i] for i in order[at : at + 32]])
+            torch_loss(model, inputs, args.mask_padding).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             schedule.step()
@@ -88,6 +105,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--dropout", type=float)
+    parser.add_argument("--mask-padding", action="store_true", help="for qa: as minibert does")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, minibert.use("auto"):
         start, end = Path(scratch, "start"), Path(scratch, "end")

@@ -42,5 +42,6 @@ def test_the_map_of_the_paper_names_real_code():
 
 def test_links_lead_somewhere():
     for path, text in PAGES.items():
-        for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        prose = re.sub(r"```.*?```|`[^`]*`", "", text, flags=re.DOTALL)
+        for target in re.findall(r"\]\((?!http)([^)#]+)", prose):
             assert (path.parent / target).exists(), (path, target)
