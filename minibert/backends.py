@@ -185,9 +185,8 @@ def _resolve(backend: str) -> str:
         try:
             module_of(candidate)
         except MinibertError as error:
-            if candidate == "cpu" or _problems.get(
-                candidate
-            ):  # having no GPU is nothing to warn of
+            # A GPU that fails is worth a warning. Having none is not.
+            if candidate == "cpu" or _problems.get(candidate):
                 log.warning(error)
         else:
             return candidate

@@ -13,7 +13,7 @@ from minibert.io.text_files import TextFile
 from minibert.messages import MinibertError, log
 
 _SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".annotated")
-_ENTITY_TAG = re.compile(r"O|[BIESLU]-.+")
+ENTITY_TAG = re.compile(r"O|[BIESLU]-.+")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U's multi-word ranges and empty nodes
 _NAMES = {
     "word",
@@ -39,7 +39,7 @@ def read_conll(path: Path, columns: Columns, labelled: bool) -> Iterator[Example
     width = Counter(len(cells) for _, cells in sample).most_common(1)[0][0]
     rows = [cells for _, cells in sample if len(cells) == width]
     numbered = width > 2 and all(re.fullmatch(r"[\d.-]+", cells[0]) for cells in rows)
-    entity = [i for i in range(1, width) if all(_ENTITY_TAG.fullmatch(row[i]) for row in rows)]
+    entity = [i for i in range(1, width) if all(ENTITY_TAG.fullmatch(row[i]) for row in rows)]
     usual_tag = entity[-1] if entity else 3 if numbered and width == 10 else width - 1
     word_at = _column(columns, "text", int(numbered), width)
     tag_at = _column(columns, "label", usual_tag, width)
@@ -64,7 +64,7 @@ def looks_like_conll(path: Path, labelled: bool) -> bool:
         return True
     lines = [line.strip() for _, line in itertools.islice(TextFile(path), 200) if line.strip()]
     several_words = sum("\t" in x and all(" " in c for c in x.split("\t")[-2:]) for x in lines)
-    tagged = sum(bool(_ENTITY_TAG.fullmatch(line.split()[-1])) for line in lines)
+    tagged = sum(bool(ENTITY_TAG.fullmatch(line.split()[-1])) for line in lines)
     return several_words <= len(lines) / 4 and (labelled or tagged > len(lines) / 2)
 
 

@@ -1,10 +1,9 @@
 """From a tag for each word to entities, and back."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-_TAG = re.compile(r"O|[BIESLU]-.+")
+from minibert.io.conll import ENTITY_TAG
 
 
 class Entity(NamedTuple):
@@ -15,7 +14,7 @@ class Entity(NamedTuple):
 
 def are_entity_tags(tags: Iterable[str]) -> bool:
     """B-PER, I-PER and O, as against parts of speech."""
-    return all(map(_TAG.fullmatch, tags))
+    return all(map(ENTITY_TAG.fullmatch, tags))
 
 
 def entities(tags: Sequence[str]) -> list[Entity]:
