@@ -44,6 +44,13 @@ def model(folder):
     return minibert.load(folder)
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes longer than a short run, and other tests look at the figures."""
+    for name in "save", "training_curves", "confusion_matrix", "scatter":
+        monkeypatch.setattr(f"minibert.plots.{name}", lambda *_, **__: None)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

@@ -8,12 +8,13 @@ import json
 import shutil
 
 import pytest
+from safetensors.numpy import load_file
 
 import minibert
 from minibert import course
-from tests.helpers import ROOT, assert_close
+from tests.helpers import assert_close
+from tests.stored_runs import RUNS, STORED
 
-STORED = ROOT / "tests/stored/0.1.0"
 EXPECTED = json.loads((STORED / "expected.json").read_text(encoding="utf-8"))
 
 
@@ -41,6 +42,29 @@ def test_an_unfinished_run_resumes(tmp_path):
     assert result.history[0]["tokens_per_second"] == EXPECTED["first_speed"]  # not begun afresh
     for name, finished in minibert.load(STORED / "classifier").parameters.items():
         assert_close(result.model.parameters[name].value, finished.value, 1e-3)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_every_kind_of_run_resumes_to_the_weights_that_the_release_reached(
+    name, tmp_path, no_figures
+):
+    output = shutil.copytree(STORED / "runs" / name, tmp_path / name)
+    begun = (output / "metrics.jsonl").read_bytes()
+    RUNS[name](output=output, resume=True)
+    assert (output / "metrics.jsonl").read_bytes().startswith(begun)  # not begun afresh
+    got = load_file(output / "model.safetensors")
+    wanted = load_file(STORED / f"finished/{name}.safetensors")
+    assert got.keys() == wanted.keys()
+    for tensor in wanted:  # another processor rounds otherwise; a step moves a weight by 1e-2
+        assert_close(got[tensor], wanted[tensor], 1e-3)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_from_the_top_takes_the_steps_that_the_release_took(name, tmp_path, no_figures):
+    RUNS[name](output=tmp_path)
+    logs = (folder / "metrics.jsonl" for folder in (tmp_path, STORED / "runs" / name))
+    got, wanted = ([json.loads(x)["loss"] for x in log.read_bytes().splitlines()] for log in logs)
+    assert_close(got[:2], wanted, 1e-4)
 
 
 def test_assignment_folders_open():
