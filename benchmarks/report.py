@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
 from minibert import plots
-from minibert.backends import describe
+from minibert.backends import backend_named
 from minibert.plots.style import BLUE, GREEN, ORANGE, new_figure
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -49,7 +49,7 @@ def write_docs(rows: list[Row], rounds: int) -> None:
     versions = ", ".join(
         f"{p} {version(p)}" for p in ("torch", "transformers", "onnxruntime", "numba")
     )
-    machine = f"{platform.system()} on {get_host_cpu_name()}; {describe('cpu')}"
+    machine = f"{platform.system()} on {get_host_cpu_name()}; {backend_named('cpu').describe()}"
     text = f"{table(rows)}\n\nMedian and range of {rounds} rounds. {machine}. {versions}."
     page = DOCS / "performance.md"
     pattern = re.compile("(?<=<!-- compare.py -->\n).*?(?=<!-- end -->)", re.DOTALL)

@@ -1,10 +1,11 @@
-"""The types that every operation shares, and the one legend of shapes.
+"""The one legend of shapes, and the types that every operation shares.
 
 B  sequences in the batch      H  hidden size         F  feed-forward size
 T  the longest one's length    A  attention heads     L  layers
 N  tokens in the batch         D  head size, H / A    V  vocabulary size
 
-`dx` is always the gradient of the loss with respect to `x`, and has the shape of `x`.
+An operation returns its output and its `backward`, a function that remembers what the forward pass
+computed. `dx` is always the gradient of the loss with respect to `x`, and has the shape of `x`.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,8 @@ Shape: TypeAlias = tuple[int, ...]
 
 Gradient = TypeVar("Gradient", default=Array)
 
-# Takes the gradient of an operation's output, and returns those of its inputs.
+# Takes the gradient of an operation's output, and returns those of its inputs: one array, unless
+# brackets say otherwise. `Backward[None]` is for inputs that have no gradient, such as token ids.
 Backward: TypeAlias = Callable[[Array], Gradient]
 # The same for a loss, whose output is one number. Backpropagation starts with `backward(1.0)`.
 LossBackward: TypeAlias = Callable[[float], Gradient]

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import minibert
-from minibert.tasks.new_model import new_model
+from minibert.workflows.new_model import new_model
 
-SAMPLES = Path(minibert.__file__).parent / "io/samples"
+SAMPLES = Path(minibert.__file__).parent / "data/samples"
 ROOT = Path(__file__).parents[1]
 TASKS = ["classify", "regress", "tag", "qa", "choose"]
 

@@ -15,6 +15,7 @@ from minibert.cli import app
 MODULES = [
     "minibert",
     "minibert.ops",
+    "minibert.model",
     "minibert.plots",
     "minibert.course",
     "minibert.book",
@@ -24,7 +25,8 @@ MODULES = [
 # Callers get these from functions. Their attributes are public, but not how they are made.
 RETURNED = {
     "Model.parameters": "minibert.parameters.Parameters",
-    "Model.purpose": "minibert.model.bert.Purpose",
+    "Model.purpose": "minibert.architectures.model.Purpose",
+    "look_inside()": "minibert.architectures.inside.Activations",
     "Report.findings[i]": "minibert.gradcheck.report.Finding",
     "plots.attention_page()": "minibert.plots.page.Page",
     "course.check()": "minibert.course.results.Feedback",
@@ -59,7 +61,7 @@ def parameters(function):
 
 
 def _short(default):
-    if dataclasses.is_dataclass(default):
+    if dataclasses.is_dataclass(default) and not isinstance(default, type):
         return f"{type(default).__name__}()"
     return getattr(default, "__name__", None) or repr(default)
 
@@ -103,7 +105,7 @@ def commands(command=None, name="minibert"):
     command = command or typer.main.get_command(app)
     for word, part in getattr(command, "commands", {}).items():
         yield from commands(part, f"{name} {word}")
-    if not hasattr(command, "commands"):
+    if not hasattr(command, "commands") or command.params:
         options = [p for p in command.params if p.param_type_name == "option"]
         arguments = [p.name + "=" * (not p.required) for p in command.params if p not in options]
         flags = [f + "=" * (not p.required) for p in options for f in p.opts + p.secondary_opts]

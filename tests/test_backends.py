@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import minibert
-from minibert.backends import REFERENCES, current_backend
+from minibert.backends import current_backend
+from minibert.swapping import REFERENCES
 from tests.helpers import items_for, python, tuned
 
 IN_THE_MODEL = (
@@ -17,7 +18,7 @@ def test_a_replacement_runs_as_often_on_every_backend(name, model):
     task, items = items_for(model)
 
     def spy(*args, **kwargs):
-        calls.append(current_backend())
+        calls.append(current_backend().name)
         return REFERENCES[name](*args, **kwargs)
 
     for backend in "numpy", "cpu":
@@ -27,9 +28,9 @@ def test_a_replacement_runs_as_often_on_every_backend(name, model):
 
 
 def test_a_backward_sees_the_table_of_its_forward():
-    with minibert.use("cpu", tanh=lambda x: (x, lambda dy: current_backend())):
+    with minibert.use("cpu", tanh=lambda x: (x, lambda dy: current_backend().name)):
         _, backward = minibert.ops.tanh(np.ones(1))
-    assert (current_backend(), backward(None)) == ("numpy", "cpu")
+    assert (current_backend().name, backward(None)) == ("numpy", "cpu")
 
 
 def test_mistakes_are_named():

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from minibert.backends import REFERENCES
-from minibert.tasks.task import TASKS
+from minibert.swapping import REFERENCES
+from minibert.workflows.tasks.task import TASKS
 from tests.helpers import ROOT
 
 PAGES = {

@@ -2,13 +2,13 @@
 
 import itertools
 
+from minibert.data.datasets import catalogue, find_data
+from minibert.data.documents import sentences, text_files
+from minibert.data.examples import Example
 from minibert.demo import prose
-from minibert.io.datasets import catalogue, find_data
-from minibert.io.documents import sentences, text_files
-from minibert.io.examples import Example
 from minibert.messages import MinibertError, listed
 from minibert.randomness import generator
-from minibert.tasks.data import read_data
+from minibert.workflows.examples import read_data
 
 _NOTICE = (
     "{name} could not be had (`minibert download {name}` says why), so this run uses {other}. "

@@ -1,14 +1,19 @@
 """The command line. Each command is a thin call of a public function."""
 
 import atexit
+import contextlib
 import gc
 import io
 import os
+import runpy
 import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from minibert.cli import assignment, checking, looking, relatives, training, using
+from minibert.data.text_files import require_file
 from minibert.messages import MinibertError, explained
 
 app = typer.Typer(
@@ -43,6 +48,20 @@ kernels.command()(checking.check)
 kernels.command()(checking.bench)
 app.add_typer(kernels, name="kernels")
 app.add_typer(assignment.app, name="assignment")
+
+
+@app.callback()
+def run_imports(
+    files: Annotated[
+        list[Path] | None,
+        typer.Option("--import", help="Run this Python file first, for its architecture or task."),
+    ] = None,
+) -> None:
+    for file in files or ():
+        require_file(file := file.expanduser())
+        sys.path.insert(0, str(file.absolute().parent))  # as `python FILE` would
+        with contextlib.redirect_stdout(sys.stderr):  # which --json keeps to itself
+            runpy.run_path(str(file), run_name=file.stem)
 
 
 def main(args: list[str] | None = None) -> None:

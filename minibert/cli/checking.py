@@ -5,18 +5,18 @@ import platform
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 import minibert
-from minibert.backends import BACKENDS, describe
+from minibert.backends import BACKENDS, backend_named
 from minibert.cli import options as flag
 from minibert.cli import output as out
+from minibert.data.cache import cache_folder, offline
+from minibert.data.datasets import catalogue
+from minibert.data.files import unused_name
 from minibert.gradcheck.bench import roofline_figure
-from minibert.io.cache import cache_folder, offline
-from minibert.io.datasets import catalogue
-from minibert.io.files import unused_name
 from minibert.messages import MinibertError, log
 
 
@@ -45,8 +45,8 @@ def check(
     json: flag.Json = False,
 ) -> None:
     """Check a backend's outputs and gradients against the float64 reference."""
-    with flag.running_on(backend, precision) as name:
-        print_reports(minibert.check_kernels(name, seed=seed), json)
+    with flag.running_on(backend, precision):
+        print_reports(minibert.check_kernels(backend, seed=seed), json)
 
 
 def bench(
@@ -56,8 +56,8 @@ def bench(
     json: flag.Json = False,
 ) -> None:
     """Time each kernel, forward and backward, and draw it under this machine's roofline."""
-    with flag.running_on(backend, precision) as name:
-        results = minibert.bench_kernels(name)
+    with flag.running_on(backend, precision):
+        results = minibert.bench_kernels(backend)
     minibert.plots.save(roofline_figure(results), output := unused_name(output))
     log.info(f"Drew the roofline in {output}.")
     if json:
@@ -80,10 +80,12 @@ def info(json: flag.Json = False) -> None:
             versions[package] = metadata.version(package)
         except metadata.PackageNotFoundError:
             versions[package] = "not installed"
-    backends = {}
+    backends: dict[str, dict[str, Any]] = {}
     for name in BACKENDS:
         try:
-            backends[name] = {"available": True, "detail": describe(name)}
+            found = backend_named(name)
+            detail, precisions = found.describe(), [*found.kernels]
+            backends[name] = {"available": True, "detail": detail, "precisions": precisions}
         except MinibertError as error:
             backends[name] = {"available": False, "detail": str(error)}
     data = {"folder": str(cache_folder()), "offline": offline()}
@@ -93,7 +95,8 @@ def info(json: flag.Json = False) -> None:
         return
     out.say(", ".join(f"{name} {version}" for name, version in versions.items()))
     for name, backend in backends.items():
-        out.say(f"Backend {name}: {backend['detail']}")
+        offers = f" ({' or '.join(backend['precisions'])})" if backend["available"] else ""
+        out.say(f"Backend {name}{offers}: {backend['detail']}")
     out.say(f"Data folder: {data['folder']}{' (offline)' if offline() else ''}")
     out.say("Data sets:", ", ".join(f"{name} ({entry['task']})" for name, entry in sets.items()))
 

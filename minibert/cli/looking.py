@@ -9,7 +9,7 @@ import minibert
 from minibert import plots
 from minibert.cli import options as flag
 from minibert.cli import output as out
-from minibert.io.files import require_new
+from minibert.data.files import require_new
 from minibert.messages import MinibertError
 
 

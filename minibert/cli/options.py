@@ -11,13 +11,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from minibert.backends import BACKENDS, use
-from minibert.io.columns import Columns
-from minibert.io.hub import ALIASES
+from minibert.checkpoints.formats import aliases
+from minibert.data.columns import Columns
 from minibert.messages import MinibertError, log
 from minibert.training.ranks import together
 from minibert.training.settings import Settings
 
-_MODEL = f"A folder, a name on the Hugging Face hub, or one of {', '.join(ALIASES)}."
+_MODEL = f"A folder, a name on the Hugging Face hub, or one of {', '.join(aliases())}."
 _COLUMN = "by name, or by number from 1."
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]

@@ -6,14 +6,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 import minibert
+from minibert.architectures.architecture import ARCHITECTURES
 from minibert.cli import options as flag
 from minibert.cli import output as out
-from minibert.io.documents import sentences
-from minibert.io.files import require_new, write_text
-from minibert.io.tokenizer_files import vocabulary_text
+from minibert.data.documents import sentences
+from minibert.data.files import require_new, write_text
 from minibert.model.config import SIZES
-from minibert.tasks.pretrain import ARCHITECTURES, corpus_files
+from minibert.text.internals import vocabulary_text
 from minibert.training.settings import Settings
+from minibert.workflows.pretrain import corpus_files
 
 Corpus = Annotated[list[str], Argument(help="Text files, folders of them, wikitext2 or sample.")]
 

@@ -8,14 +8,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 import minibert
+from minibert.checkpoints.folders import as_model
 from minibert.cli import options as flag
 from minibert.cli import output as out
-from minibert.io.checkpoint import as_model
-from minibert.io.examples import Example, read_examples
-from minibert.io.spreadsheet import defused, lines_of
-from minibert.io.text_files import TextFile
+from minibert.data.examples import Example, read_examples
+from minibert.data.spreadsheet import defused, lines_of
+from minibert.data.text_files import TextFile
 from minibert.messages import MinibertError, log, printable
-from minibert.tasks.inference import file_predictions, table_row
+from minibert.workflows.inference import file_predictions, table_row
 
 
 def tokenize(

@@ -7,8 +7,8 @@ from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any, get_origin
 
-from minibert.io.files import PathLike
-from minibert.io.text_files import TextFile
+from minibert.data.files import PathLike
+from minibert.data.text_files import TextFile
 from minibert.messages import MinibertError, listed, quoted
 
 FORMAT = 1

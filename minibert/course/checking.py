@@ -24,8 +24,8 @@ from minibert.course.running.source import Source
 from minibert.course.running.wire import Failure
 from minibert.course.running.work import CannotStart, Session, Work
 from minibert.course.starting import started
-from minibert.io.files import PathLike
-from minibert.io.text_files import require_file
+from minibert.data.files import PathLike
+from minibert.data.text_files import require_file
 from minibert.messages import MinibertError, listed, printable, quoted
 from minibert.randomness import generator
 

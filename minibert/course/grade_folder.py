@@ -5,14 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from minibert.checkpoints.tokenizer_files import read_object
 from minibert.course.assignment import FORMAT, require_format
 from minibert.course.results import Grades, rounded
 from minibert.course.roster import id_key
 from minibert.course.submissions import Submission
-from minibert.io.files import atomic, write_json, write_text
-from minibert.io.spreadsheet import write_table
-from minibert.io.tables import open_table
-from minibert.io.tokenizer_files import read_object
+from minibert.data.files import atomic, write_json, write_text
+from minibert.data.spreadsheet import write_table
+from minibert.data.tables import open_table
 from minibert.messages import MinibertError, listed, log, quoted
 
 GIVEN = "instructor_points"

@@ -12,7 +12,7 @@ from minibert.course.grading import grade_one
 from minibert.course.starting import files_in
 from minibert.course.submissions import Submission, files_under
 from minibert.course.wheel import own_wheel, zipped
-from minibert.io.files import PathLike, atomic, require_new, write_json
+from minibert.data.files import PathLike, atomic, require_new, write_json
 from minibert.messages import log
 
 _SCRIPTS = ("setup.sh", "run_autograder")

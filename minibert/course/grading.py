@@ -14,7 +14,7 @@ from minibert.course.results import Feedback, Grades, Outcome, rounded
 from minibert.course.roster import matched, own_id, read_roster
 from minibert.course.running.source import Source
 from minibert.course.submissions import Submission, choose_source, files_under, find_submissions
-from minibert.io.files import PathLike
+from minibert.data.files import PathLike
 from minibert.messages import MinibertError, listed, printable, progress, quoted
 
 _COLUMNS = {"student", "name", "status", "score", "max_score", GIVEN, "total", "notes"}

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 
 from minibert.course.submissions import Submission
-from minibert.io.tables import open_table
+from minibert.data.tables import open_table
 from minibert.messages import MinibertError, listed, quoted
 
 # Headers without their spaces. The first of these that a roster has gives the students' ids.

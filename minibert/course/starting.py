@@ -19,8 +19,8 @@ from minibert.course.assignment import (
     require_format,
 )
 from minibert.course.results import Listing
-from minibert.io.files import PathLike, atomic
-from minibert.io.text_files import TextFile
+from minibert.data.files import PathLike, atomic
+from minibert.data.text_files import TextFile
 from minibert.messages import MinibertError, log, quoted
 
 RECORD = "assignment.json"  # in a student's folder: which assignment it is, and whose

@@ -9,27 +9,28 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from minibert import plots
+from minibert.architectures.masked_lm import MaskedLM
+from minibert.architectures.model import Model
+from minibert.architectures.pretraining import Options
+from minibert.architectures.quick_start import start_quickly
 from minibert.backends import use
+from minibert.data.corpus import Corpus
+from minibert.data.examples import Example
+from minibert.data.files import PathLike, unused_name
 from minibert.demo.prose import documents
 from minibert.gradcheck.suite import check_all_gradients
-from minibert.io.corpus import Corpus
-from minibert.io.examples import Example
-from minibert.io.files import PathLike, unused_name
 from minibert.messages import MinibertError, log
-from minibert.model.bert import Model
 from minibert.model.config import Config
 from minibert.plots.results import draw_loss
 from minibert.plots.style import BLUE, GREY, ORANGE, new_figure
 from minibert.randomness import generator
-from minibert.tasks.fill_mask import fill_mask
-from minibert.tasks.finetune import finetune
-from minibert.tasks.masking import Masker
-from minibert.tasks.new_model import new_model, start_quickly
-from minibert.tasks.pretraining import Pretraining, held_out_scores
 from minibert.text.vocabulary import learn_vocabulary
 from minibert.training.loop import train
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings
+from minibert.workflows.fill_mask import fill_mask
+from minibert.workflows.finetune import finetune
+from minibert.workflows.new_model import new_model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -83,7 +84,7 @@ def run_demo(output: PathLike = "minibert-demo", *, steps: int = 3000) -> dict[s
         _objective(unseen, pretrained, 0.15) as test,
     ):
         train(pretrained, training, settings, folder)
-        scores = held_out_scores(pretrained, test, training)
+        scores = training.scores(pretrained, test)
     metrics = {name: scores[name] for name in ("unigram_loss", "mlm_loss")}
     log.info(
         f"   Held-out loss at 15% masking: {scores['mlm_loss']:.2f}, where guessing from token "
@@ -114,11 +115,10 @@ def run_demo(output: PathLike = "minibert-demo", *, steps: int = 3000) -> dict[s
 
 
 @contextmanager
-def _objective(sentences: Sequence[str], model: Model, rate: float) -> Iterator[Pretraining]:
+def _objective(sentences: Sequence[str], model: Model, rate: float) -> Iterator[MaskedLM]:
     # Each sentence is its own document, and so its own example.
     with Corpus(enumerate(sentences), model.tokenizer, model.config.positions - 2) as corpus:
-        masker = Masker(model.tokenizer, rate)
-        yield Pretraining(corpus, np.arange(len(corpus)), model.tokenizer, masker)
+        yield MaskedLM(corpus, np.arange(len(corpus)), model.tokenizer, Options(rate))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minibert.backends import module_of, place, use
+from minibert.backends import backend_named, exactly, use
 from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Sizes, operation_cases
 from minibert.messages import MinibertError, progress
@@ -40,10 +40,10 @@ _WORK = {
 
 def bench_kernels(backend: str = "auto", *, rounds: int = 5) -> dict[str, Any]:
     """The machine's two limits, and each operation's median time, interleaved with NumPy's."""
-    with use(backend) as name:
-        if name not in ("cpu", "cuda"):
-            raise MinibertError(f"The {name} backend is not for timing; try --backend cpu.")
-    peak, bandwidth = module_of(name).roofline()
+    chosen = exactly(backend)
+    name, limits = chosen.name, chosen.roofline()
+    if limits is None:
+        raise MinibertError(f"The {name} backend is not for timing; try --backend cpu.")
     timings = []
     both = zip(_runs(name), _runs("numpy"))
     for (operation, run), (_, plain) in progress(both, total=len(_WORK), desc="Timing"):
@@ -58,9 +58,8 @@ def bench_kernels(backend: str = "auto", *, rounds: int = 5) -> dict[str, Any]:
                 "flops_per_byte": flops / (4 * floats),
             }
         )
-    rungs = module_of(name).time_rungs() if name == "cuda" else []
-    limits = {"peak_flops_per_second": peak, "bytes_per_second": bandwidth}
-    return {"backend": name, **limits, "timings": timings, "rungs": rungs}
+    roof = dict(zip(["peak_flops_per_second", "bytes_per_second"], limits))
+    return {"backend": name, **roof, "timings": timings, "rungs": chosen.time_rungs()}
 
 
 def _runs(backend: str) -> Iterator[tuple[str, Callable[[], object]]]:
@@ -69,7 +68,7 @@ def _runs(backend: str) -> Iterator[tuple[str, Callable[[], object]]]:
             with use(backend):
                 call = Call(case.function, case.args, np.float32)
             yield case.name, partial(_forward_and_backward, call)
-    values, grads, mean, square = place(np.ones((4, _WEIGHTS), np.float32), backend)
+    values, grads, mean, square = backend_named(backend).place(np.ones((4, _WEIGHTS), np.float32))
     segments, step = [Segment(0, _WEIGHTS, 1, 0.01)], Step(1, 1e-4, 1, 0.9, 0.999, 1e-6)
     yield "gradient_norm", lambda: gradient_norm(grads, segments)
     yield "adamw_update", lambda: adamw_update(values, grads, mean, square, segments, step)
@@ -82,7 +81,7 @@ def _forward_and_backward(call: Call) -> None:
 
 def _time(run: Callable[[], object], backend: str) -> float:
     time.sleep(0.15)  # let the other side's threads stop spinning
-    finish = module_of(backend).synchronize if backend == "cuda" else lambda: None
+    finish = backend_named(backend).synchronize
     with use(backend):
         run()
         finish()

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from minibert.architectures.model import Model
 from minibert.arrays import Array
 from minibert.backends import current_backend, place, to_host
 from minibert.messages import MinibertError
-from minibert.model.bert import Model
 from minibert.parameters import Parameter
+from minibert.views import move
 
 
 class Call:
@@ -67,7 +68,7 @@ class Call:
         if isinstance(arg, Parameter):
             if id(arg) not in self._copies:  # one that is passed twice stays one
                 twin = Parameter(to_host(arg.value).astype(self.dtype))
-                twin._move(place)
+                move(twin, place)
                 self._copies[id(arg)] = self.parameters[name] = twin
             return self._copies[id(arg)]
         if isinstance(arg, Model):
@@ -76,7 +77,7 @@ class Call:
                 arg.config, arg.tokenizer, shapes, start_from=arg.parameters, dtype=self.dtype
             )
             self.parameters |= model.parameters
-            return model.to(current_backend())
+            return model.to(current_backend().name)
         if isinstance(arg, dict):
             return {key: self._copy(f"{name}[{key!r}]", value) for key, value in arg.items()}
         if isinstance(arg, tuple) and hasattr(arg, "_fields"):

@@ -32,8 +32,10 @@ def check_gradients(
     `randomize` is off, since ones and zeros hide mistakes, and tries at most `samples` elements of
     each tensor. To check with dropout on, pass a Noise, or a Batch with keys.
     """
-    if current_backend() == "cuda":
-        raise MinibertError("Gradients are checked in float64 on the CPU; leave use('cuda') first.")
+    if (backend := current_backend()).on_device:
+        raise MinibertError(
+            f"Gradients are checked in float64 on the CPU; leave use({backend.name!r}) first."
+        )
     rng, call = np.random.default_rng(seed), Call(function, args, np.float64)
     if not call.inputs and not call.parameters:
         raise MinibertError("Nothing to check: pass floating-point arrays or Parameters.")

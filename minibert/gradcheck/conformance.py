@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from functools import partial
 from itertools import chain
 
@@ -12,9 +11,9 @@ from numpy.typing import DTypeLike
 from minibert.arrays import Array
 from minibert.backends import (
     FIRST_USE_CHECKS,
-    REFERENCES,
+    backend_named,
     current_precision,
-    module_of,
+    exactly,
     place,
     to_host,
     use,
@@ -23,6 +22,7 @@ from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Case, Sizes, operation_cases
 from minibert.gradcheck.model_cases import block_cases, loss_cases
 from minibert.gradcheck.report import Finding, Report, compare
+from minibert.swapping import REFERENCES
 from minibert.training.adamw import Segment, Step, adamw_update, gradient_norm
 
 TOLERANCES = {"float32": 1e-4, "mixed": 1e-2}
@@ -46,11 +46,11 @@ Tensors = dict[str, Array]
 def check_kernels(backend: str = "auto", *, seed: int = 0) -> Iterator[Report]:
     """Check every swappable operation, then whole blocks and losses, with dropout on.
 
-    To check mixed precision, call it inside `with use("cuda", precision="mixed"):`.
+    To check mixed precision, call it inside `with use(backend, precision="mixed"):`.
     """
-    with use(backend) as name:
-        backend = name
-    for label, sizes in (EMULATED_SIZES if backend == "emulator" else SIZES).items():
+    chosen = exactly(backend)
+    backend = chosen.name
+    for label, sizes in (EMULATED_SIZES if chosen.emulated else SIZES).items():
         for case in operation_cases(sizes, seed):
             yield check_case(case._replace(name=f"{case.name} ({label})"), backend, seed)
         for operation, run in _UPDATES.items():
@@ -88,7 +88,7 @@ def _check(name: str, run: Callable[[DTypeLike], Tensors], backend: str) -> Repo
     with use("numpy"):
         wanted = run(np.float64)
     try:
-        with use(backend), nullcontext() if backend == "numpy" else module_of(backend).checking():
+        with use(backend), backend_named(backend).checking():
             got = run(np.float32)
     except Exception as error:  # a crash is a failure of this case, and the others should run
         return Report(name, tolerance, (Finding(type(error).__name__, math.inf, str(error)),))

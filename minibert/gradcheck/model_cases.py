@@ -7,24 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from minibert.architectures import tensors
+from minibert.architectures.architecture import BERT, Architecture, config_for, pretraining_shapes
+from minibert.architectures.model import Model
+from minibert.architectures.pretraining import Options, Pretraining
 from minibert.arrays import Array
+from minibert.data.corpus import Corpus
+from minibert.data.examples import Example
 from minibert.gradcheck.cases import Case
-from minibert.io.corpus import Corpus
-from minibert.io.examples import Example
 from minibert.model import heads
 from minibert.model.batch import Batch
-from minibert.model.bert import Model
 from minibert.model.config import Config
 from minibert.model.embeddings import embeddings
 from minibert.model.encoder import Run, encoder_layer, self_attention
 from minibert.model.layer_mix import layer_mix
 from minibert.parameters import Parameter
 from minibert.randomness import dropout_keys
-from minibert.tasks.masking import Masker
-from minibert.tasks.pairs import Pairer
-from minibert.tasks.pretraining import Pretraining, pretraining_loss
-from minibert.tasks.task import TASKS
+from minibert.tasks.classify import sentence_head
 from minibert.text.tokenizer import SPECIAL_TOKENS, Tokenizer
+from minibert.training.objective import Objective
+from minibert.workflows.finetune import Supervised
+from minibert.workflows.tasks.task import TASKS
 
 TOKENIZER = Tokenizer([*SPECIAL_TOKENS, *ascii_lowercase[:8], "##a", "##b"])
 CONFIG = Config(
@@ -43,10 +46,10 @@ EXAMPLES = {
 
 
 def small_model(
-    head: dict[str, Any], seed: int = 0, kind: type[Model] = Model, config: Config = CONFIG
+    head: dict[str, Any], seed: int = 0, architecture: Architecture = BERT, size: Config = CONFIG
 ) -> Model:
     """With weights large enough that every term of every gradient matters."""
-    model = kind.create(config, TOKENIZER, head)
+    model = Model.create(size, TOKENIZER, head, architecture=architecture)
     with model.parameters.flat.edit() as values:
         values[...] = 0.3 * np.random.default_rng(seed).standard_normal(values.shape)
     return model
@@ -59,40 +62,57 @@ def block_cases(seed: int = 0) -> Iterator[Case]:
     x = rng.standard_normal((len(batch.ids), CONFIG.hidden_size))
     model, run = small_model({}, seed), Run(batch, CONFIG)
 
-    yield Case("embeddings", embeddings, (batch, model._embeddings, CONFIG))
-    yield Case("self_attention", self_attention, (x, model._layers[0], run))
-    yield Case("encoder_layer", encoder_layer, (x, model._layers[0], run))
+    weights = tensors.bert_weights(model)
+    yield Case("embeddings", embeddings, (batch, weights.embeddings, CONFIG))
+    yield Case("self_attention", self_attention, (x, weights.layers[0], run))
+    yield Case("encoder_layer", encoder_layer, (x, weights.layers[0], run))
     yield Case("hidden_states", all_states, (model, batch))
     yield Case("layer_mix", _mix_of_two, (x, x[::-1], Parameter(rng.standard_normal(2))))
-    head: Any
-    for head, shapes, last in [
-        (heads.pooler, heads.pooler_shapes(CONFIG), batch),
-        (heads.masked_lm_head, heads.masked_lm_shapes(CONFIG), np.array([1, 4, 7])),
-        (heads.next_sentence_head, heads.next_sentence_shapes(CONFIG), batch),
-        (heads.classifier_head, heads.classifier_shapes(CONFIG, 3), batch),
-    ]:
-        yield Case(head.__name__, head, (small_model(shapes, seed), x, last))
+    model = small_model(tensors.masked_lm_shapes(CONFIG) | tensors.sentence_shapes(CONFIG, 3), seed)
+    for_tokens, for_sentences = tensors.masked_lm_weights(model), tensors.sentence_weights(model)
+    yield Case("pooler", heads.pooler, (x, batch, for_sentences.pooler, CONFIG))
+    yield Case("masked_lm_head", heads.masked_lm_head, (x, np.array([1, 4, 7]), for_tokens, CONFIG))
+    yield Case("next_sentence_head", heads.next_sentence_head, (x, batch, for_sentences, CONFIG))
+    yield Case("classifier_head", sentence_head, (x, batch, for_sentences, CONFIG))
 
 
 def loss_cases(seed: int = 0) -> Iterator[Case]:
-    lines = enumerate(["a b a c d ab", "e f g", "h ha c c b", "d d a"])
-    with Corpus(lines, TOKENIZER, room=9) as corpus:
-        every = np.arange(len(corpus))
-        objective = Pretraining(
-            corpus, every, TOKENIZER, Masker(TOKENIZER, 0.4), Pairer(corpus, every)
+    with small_corpus() as corpus:
+        case = loss_case("pretraining", *pretraining(BERT, corpus, seed), seed)
+    yield case
+    for name in EXAMPLES:
+        objective = supervised(name)
+        yield loss_case(
+            name, objective, small_model(objective.task.head_shapes(CONFIG), seed), seed
         )
-        items = objective.items(every, np.random.default_rng(seed))
-    model = small_model(heads.masked_lm_shapes(CONFIG) | heads.next_sentence_shapes(CONFIG), seed)
+
+
+def loss_case(name: str, objective: Objective, model: Model, seed: int) -> Case:
+    """One step on all of an objective's items."""
+    items = objective.items(np.arange(len(objective)), np.random.default_rng(seed))
     keys = dropout_keys(seed, 0, len(items))
-    yield Case(
-        "pretraining loss", partial(pretraining_loss, items=items, whole=items, keys=keys), (model,)
+    return Case(
+        f"{name} loss", partial(objective.loss, items=items, whole=items, keys=keys), (model,)
     )
 
-    for name, examples in EXAMPLES.items():
-        task = TASKS[name].for_examples(examples)
-        items = [item for e in task.check(examples) for item in task.prepare(e, TOKENIZER, 12)]
-        loss = partial(task.training_loss, items=items, keys=dropout_keys(seed, 0, len(items)))
-        yield Case(f"{name} loss", loss, (small_model(task.head_shapes(CONFIG), seed),))
+
+def small_corpus() -> Corpus:
+    return Corpus(enumerate(["a b a c d ab", "e f g", "h ha c c b", "d d a"]), TOKENIZER, room=9)
+
+
+def pretraining(architecture: Architecture, corpus: Corpus, seed: int) -> tuple[Pretraining, Model]:
+    """An architecture's own objective, and a model to train on it."""
+    config, kind = config_for(architecture, CONFIG), architecture.pretraining
+    head, paired = pretraining_shapes(architecture, config), kind.paired and config.segments > 1
+    head |= tensors.sentence_shapes(config, 2, tensors.NEXT_SENTENCE) if paired else {}
+    objective = kind(corpus, np.arange(len(corpus)), TOKENIZER, Options(0.4, paired=paired))
+    return objective, small_model(head, seed, architecture)
+
+
+def supervised(name: str) -> Supervised:
+    task = TASKS[name].for_examples(EXAMPLES[name])
+    items = [item for e in task.check(EXAMPLES[name]) for item in task.prepare(e, TOKENIZER, 12)]
+    return Supervised(task, items)
 
 
 def all_states(model: Model, batch: Batch) -> tuple[Array, Any]:

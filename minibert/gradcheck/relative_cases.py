@@ -1,41 +1,36 @@
-"""The backward passes of BERT's relatives, on very small models, with dropout on."""
+"""The backward passes of every registered architecture but BERT, and of the other ways to train."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from minibert.architectures.architecture import ARCHITECTURES, BERT, config_for
+from minibert.architectures.model import Model
+from minibert.architectures.tensors import dense_shapes
 from minibert.gradcheck.cases import Case
-from minibert.gradcheck.model_cases import CONFIG, EXAMPLES, TOKENIZER, all_states, small_model
-from minibert.io.corpus import Corpus
-from minibert.model import heads
-from minibert.model.bert import Model
-from minibert.model.config import Config
-from minibert.model.weights import dense_shapes
+from minibert.gradcheck.model_cases import (
+    CONFIG,
+    all_states,
+    loss_case,
+    pretraining,
+    small_corpus,
+    small_model,
+    supervised,
+)
 from minibert.ops import Dense
+from minibert.ops.lstm import LstmWeights, lstm
 from minibert.parameters import Parameter
 from minibert.randomness import dropout_keys
-from minibert.relatives import mt_dnn
-from minibert.relatives.albert import ALBERT
-from minibert.relatives.distilbert import PROJECTION, soft_target_loss
-from minibert.relatives.elmo import ELMo
-from minibert.relatives.gpt import GPT
-from minibert.relatives.language_model import pretraining_shapes
-from minibert.relatives.lstm import LstmWeights, lstm
-from minibert.relatives.roberta import RoBERTa
-from minibert.relatives.word2vec import Word2Vec
-from minibert.tasks.distillation import Distillation, Recipe
-from minibert.tasks.finetune import Supervised
-from minibert.tasks.language_modelling import LanguageModelling, NegativeSampling
-from minibert.tasks.masking import Masker
-from minibert.tasks.pairs import Swapper
-from minibert.tasks.pretraining import Pretraining
-from minibert.tasks.task import TASKS, batch_of
+from minibert.training import mt_dnn
+from minibert.training.distillation import PROJECTION, soft_target_loss
 from minibert.training.objective import Objective
+from minibert.workflows.distillation import Distillation, Recipe
+from minibert.workflows.tasks.task import batch_of
 
 _ONE_LAYER = replace(CONFIG, layers=1)
+_HEADS = {"classify": "sentence_head", "tag": "token_head", "qa": "span_head"}
 
 
 def relative_cases(seed: int = 0) -> Iterator[Case]:
@@ -47,60 +42,40 @@ def relative_cases(seed: int = 0) -> Iterator[Case]:
     soft = partial(soft_target_loss, teacher_logits=teachers, temperature=2, count=6)
     yield Case("soft targets", soft, (logits,))
     for name, objective, model in objectives(seed):
-        items = objective.items(np.arange(len(objective)), np.random.default_rng(seed))
-        keys = dropout_keys(seed, 0, len(items))
-        loss = partial(objective.loss, items=items, whole=items, keys=keys)
-        yield Case(f"{name} loss", loss, (model,))
+        yield loss_case(name, objective, model, seed)
     batch = batch_of(supervised("classify").prepared, dropout_keys(seed, 0, 3))
-    yield Case("GPT hidden_states", all_states, (_model(GPT, _ONE_LAYER, seed, {}), batch))
+    for architecture in [a for a in ARCHITECTURES.values() if a is not BERT]:
+        model = small_model({}, seed, architecture, _ONE_LAYER)
+        yield Case(f"{architecture.name} hidden_states", all_states, (model, batch))
 
 
 def objectives(seed: int = 0) -> Iterator[tuple[str, Objective, Model]]:
-    """Each of the relatives' objectives, with a model to train on it."""
-    with Corpus(enumerate(["a b a c d ab", "e f g", "h"]), TOKENIZER, room=9) as corpus:
-        every = np.arange(len(corpus))
-        guessing = LanguageModelling(corpus, every, TOKENIZER)
-        vectors = _model(Word2Vec, CONFIG, seed)
-        yield "negative sampling", NegativeSampling(corpus, every, TOKENIZER), vectors
-        yield "CBOW softmax", guessing, vectors
-        yield "ELMo", guessing, _model(ELMo, replace(CONFIG, hidden_size=4), seed)
-        yield "left-to-right", guessing, _model(GPT, CONFIG, seed)
-        ordering = Pretraining(
-            corpus, every, TOKENIZER, Masker(TOKENIZER, 0.4), Swapper(corpus, every)
-        )
-        both = heads.masked_lm_shapes(CONFIG) | heads.next_sentence_shapes(CONFIG)
-        yield "ALBERT", ordering, _model(ALBERT, CONFIG, seed, both)
+    """Each architecture's pretraining and the heads that are its own, with a model for each."""
+    with small_corpus() as corpus:
+        for architecture in [a for a in ARCHITECTURES.values() if a is not BERT]:
+            yield f"{architecture.name} pretraining", *pretraining(architecture, corpus, seed)
+            for task, head in _HEADS.items():
+                if getattr(architecture, head) is not getattr(BERT, head):
+                    objective = supervised(task)
+                    shapes = objective.task.head_shapes(config_for(architecture, _ONE_LAYER))
+                    model = small_model(shapes, seed, architecture, _ONE_LAYER)
+                    yield f"{architecture.name} {task}", objective, model
 
     classify, tag = supervised("classify"), supervised("tag")
-    head = classify.task.head_shapes(CONFIG)
-    for kind in Word2Vec, GPT, RoBERTa:
-        yield f"{kind.__name__} classify", classify, _model(kind, _ONE_LAYER, seed, head)
     several = {
         mt_dnn.head_prefix(index) + name: shape
         for index, one in enumerate([classify, tag])
         for name, shape in one.task.head_shapes(CONFIG).items()
     }
     together = mt_dnn.MultiTask({"classify": classify, "tag": tag})
-    yield "multi-task", together, _model(Model, _ONE_LAYER, seed, several)
+    yield "multi-task", together, small_model(several, seed, size=_ONE_LAYER)
     yield "distillation", *distillation("classify", seed)
-
-
-def supervised(name: str) -> Supervised:
-    task = TASKS[name].for_examples(EXAMPLES[name])
-    items = [item for e in task.check(EXAMPLES[name]) for item in task.prepare(e, TOKENIZER, 12)]
-    return Supervised(task, items)
 
 
 def distillation(name: str, seed: int = 0) -> tuple[Distillation, Model]:
     """All four terms, for a student that is shallower and narrower than its teacher."""
     taught, config = supervised(name), replace(_ONE_LAYER, hidden_size=6, heads=3)
-    teacher = _model(Model, CONFIG, seed + 1, taught.task.head_shapes(CONFIG))
+    teacher = small_model(taught.task.head_shapes(CONFIG), seed + 1)
     head = taught.task.head_shapes(config) | dense_shapes(PROJECTION, 6, CONFIG.hidden_size)
     objective = Distillation(taught.task, taught.prepared, teacher, Recipe(2, 0.5, 1.5, 2, 30))
-    return objective, _model(Model, config, seed, head)
-
-
-def _model(kind: type[Model], size: Config, seed: int, head: dict[str, Any] | None = None) -> Model:
-    config = kind._fit(size)
-    head = pretraining_shapes(kind, config) if head is None else head
-    return small_model(head, seed, kind, config)
+    return objective, small_model(head, seed, size=config)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from minibert.arrays import Array
 from minibert.randomness import Noise, fold
-from minibert.text.tokenizer import Encoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +23,12 @@ class Batch:
 
     @classmethod
     def pack(
-        cls, encodings: Sequence[Encoding], keys: Array | None = None, *, inference: bool = False
+        cls, encodings: Sequence[Any], keys: Array | None = None, *, inference: bool = False
     ) -> "Batch":
-        """Lay the tokenizer's encodings end to end."""
+        """Lay the tokenizer's encodings end to end.
+
+        Each has the `ids` and the `segments` of one sequence.
+        """
         ids = np.concatenate([encoding.ids for encoding in encodings])
         segments = np.concatenate([encoding.segments for encoding in encodings])
         lengths = np.array([len(encoding.ids) for encoding in encodings])

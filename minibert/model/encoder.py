@@ -9,6 +9,7 @@ from minibert.arrays import Array, Backward
 from minibert.model.batch import Batch
 from minibert.model.config import Config
 from minibert.ops import Dense, Noise, Norm, add_and_norm, attention, feed_forward, linear
+from minibert.swapping import watchable
 
 
 class LayerWeights(NamedTuple):
@@ -25,10 +26,10 @@ class Run(NamedTuple):
 
     batch: Batch
     config: Config
-    depth: int = 0  # which layer this is, so that each draws its own dropout masks
-    record: list[Array] | None = None  # collects the attention weights
+    depth: int = 0  # which layer this is, from 0
 
     def noise(self, site: str, rate: float) -> Noise | None:
+        """The dropout mask for a named place in this layer."""
         return self.batch.token_noise(f"layer {self.depth} {site}", rate)
 
 
@@ -36,9 +37,7 @@ def self_attention(x: Array, layer: LayerWeights, run: Run) -> tuple[Array, Back
     """Each token gathers from all the others in its sequence, on both sides."""
     noise = run.noise("attention", run.config.attention_dropout)
     qkv, qkv_backward = linear(x, *layer.qkv)  # (N, 3H)
-    context, attention_backward = attention(
-        qkv, run.batch.lengths, run.config.heads, noise, record=run.record
-    )
+    context, attention_backward = attention(qkv, run.batch.lengths, run.config.heads, noise)
     y, output_backward = linear(context, *layer.output)  # (N, H)
 
     def backward(dy: Array) -> Array:
@@ -64,11 +63,12 @@ def encoder_layer(x: Array, layer: LayerWeights, run: Run) -> tuple[Array, Backw
     return y, backward
 
 
+@watchable
 def encoder(
     x: Array,
     layers: Sequence[Any],
     run: Run,
-    block: Callable[[Array, Any, Run], tuple[Array, Backward]] = encoder_layer,
+    layer_function: Callable[[Array, Any, Run], tuple[Array, Backward]] = encoder_layer,
 ) -> tuple[list[Array], Callable[[Mapping[int, Array]], Array]]:
     """Stack L layers, and return L + 1 hidden states: the input, then each layer's output.
 
@@ -76,16 +76,14 @@ def encoder(
     """
     states, layer_backwards = [x], []
     for depth, layer in enumerate(layers):
-        y, layer_backward = block(states[-1], layer, run._replace(depth=depth))
+        y, layer_backward = layer_function(states[-1], layer, run._replace(depth=depth))
         states.append(y)
         if not run.batch.inference:
             layer_backwards.append(layer_backward)
-        del layer_backward  # a backward keeps its layer's activations alive
+        del layer_backward  # a backward keeps its layer's activations in memory
 
     def backward(dstates: Mapping[int, Array]) -> Array:
-        if run.batch.inference:
-            raise RuntimeError("A batch that is packed for inference has no backward pass.")
-        dstates = {index % len(states): gradient for index, gradient in dstates.items()}
+        dstates = {index % len(states): gradient for index, gradient in dstates.items()}  # -1 is L
         dx = dstates[len(layers)] if len(layers) in dstates else np.zeros_like(x)
         for depth in reversed(range(len(layers))):
             dx = layer_backwards[depth](dx)

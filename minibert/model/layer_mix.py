@@ -8,8 +8,6 @@ from minibert.arrays import Array, Backward
 from minibert.ops import softmax
 from minibert.parameters import Parameter
 
-LAYER_MIX = "layer_mix.scores"
-
 
 def layer_mix(states: Sequence[Array], scores: Parameter) -> tuple[Array, Backward[list[Array]]]:
     """The sum of the hidden states, weighted by the softmax of one score for each."""

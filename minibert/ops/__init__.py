@@ -9,8 +9,9 @@ from minibert.ops.attention import attention, scaled_dot_product_attention
 from minibert.ops.cross_entropy import cross_entropy
 from minibert.ops.dropout import dropout
 from minibert.ops.embedding import embedding
-from minibert.ops.feed_forward import feed_forward
-from minibert.ops.gelu import gelu, gelu_tanh
+from minibert.ops.feed_forward import ACTIVATIONS, feed_forward
+from minibert.ops.gelu import gelu
+from minibert.ops.gelu_tanh import gelu_tanh
 from minibert.ops.layer_norm import Norm, layer_norm
 from minibert.ops.linear import Dense, linear
 from minibert.ops.matmul import matmul
@@ -20,6 +21,8 @@ from minibert.ops.softmax import softmax
 from minibert.ops.squared_error import squared_error
 from minibert.ops.tanh import tanh
 from minibert.randomness import Noise
+
+NONLINEARITIES = (*ACTIVATIONS,)  # whose outputs are a feed-forward network's "units"
 
 __all__ = [
     "Dense",

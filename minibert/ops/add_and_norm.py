@@ -1,8 +1,8 @@
 from minibert.arrays import Array, Backward
-from minibert.backends import swappable
 from minibert.ops.dropout import dropout
 from minibert.ops.layer_norm import Norm, layer_norm
 from minibert.randomness import Noise
+from minibert.swapping import swappable
 
 
 @swappable

@@ -3,12 +3,12 @@ import math
 import numpy as np
 
 from minibert.arrays import Array, Backward
-from minibert.backends import swappable
 from minibert.ops.dropout import dropout
 from minibert.ops.matmul import matmul
 from minibert.ops.rows import pad, real_tokens, unpad
 from minibert.ops.softmax import softmax
 from minibert.randomness import Noise, fold
+from minibert.swapping import swappable
 
 
 @swappable

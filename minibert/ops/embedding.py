@@ -1,8 +1,8 @@
 import numpy as np
 
 from minibert.arrays import Array, Backward
-from minibert.backends import swappable
 from minibert.parameters import Parameter
+from minibert.swapping import swappable
 
 
 @swappable

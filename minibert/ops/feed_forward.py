@@ -1,10 +1,12 @@
 from minibert.arrays import Array, Backward
-from minibert.backends import swappable
-from minibert.ops.gelu import gelu, gelu_tanh
+from minibert.ops.gelu import gelu
+from minibert.ops.gelu_tanh import gelu_tanh
 from minibert.ops.linear import Dense, linear
 from minibert.ops.relu import relu
 from minibert.ops.tanh import tanh
+from minibert.swapping import swappable
 
+# BERT's is gelu, with tanh in the pooler. The other two are for other people's checkpoints.
 ACTIVATIONS = {"gelu": gelu, "gelu_tanh": gelu_tanh, "relu": relu, "tanh": tanh}
 
 

@@ -3,8 +3,8 @@ from typing import NamedTuple
 import numpy as np
 
 from minibert.arrays import Array, Backward
-from minibert.backends import swappable
 from minibert.parameters import Parameter
+from minibert.swapping import swappable
 
 
 class Norm(NamedTuple):

@@ -1,9 +1,9 @@
 from typing import NamedTuple
 
 from minibert.arrays import Array, Backward
-from minibert.backends import swappable
 from minibert.ops.matmul import matmul
 from minibert.parameters import Parameter
+from minibert.swapping import swappable
 
 
 class Dense(NamedTuple):

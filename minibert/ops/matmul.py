@@ -1,5 +1,5 @@
 from minibert.arrays import Array, Backward
-from minibert.backends import swappable
+from minibert.swapping import swappable
 
 
 @swappable

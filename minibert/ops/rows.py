@@ -3,7 +3,7 @@
 import numpy as np
 
 from minibert.arrays import Array, Backward
-from minibert.backends import swappable
+from minibert.swapping import swappable
 
 
 @swappable

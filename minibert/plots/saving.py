@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from minibert.io.files import PathLike, atomic, write_text
+from minibert.data.files import PathLike, atomic, write_text
 from minibert.messages import MinibertError, log
 
 

@@ -1,5 +1,6 @@
-"""What came before BERT and after it, one a file, from the same parts.
+"""What came before BERT and after it: one architecture a file, with its checkpoint's names."""
 
-Before: word2vec, elmo, gpt (all three built on language_model) and ulmfit.
-After: roberta, albert, mt_dnn and distilbert.
-"""
+from minibert.architectures.architecture import close_the_built_in
+from minibert.relatives import albert, elmo, gpt, roberta, word2vec  # noqa: F401
+
+close_the_built_in()  # each of those has registered itself

@@ -8,22 +8,32 @@ Tokens come from a table, as BERT's do, where the paper spells them with a chara
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from minibert.architectures import tensors
+from minibert.architectures.architecture import Architecture, Shapes
+from minibert.architectures.heads import mean_head
+from minibert.architectures.language_modelling import LanguageModelling
+from minibert.architectures.model import Model
+from minibert.architectures.tensors import TOKENS, dense_shapes
 from minibert.arrays import Array, Backward, Shape
 from minibert.model.batch import Batch
 from minibert.model.bert import States
 from minibert.model.config import Config
 from minibert.model.encoder import Run, encoder
-from minibert.model.heads import pooler
-from minibert.model.weights import TOKENS, dense_shapes, first_value
 from minibert.ops import dropout, embedding, linear, take_rows
-from minibert.relatives.language_model import LanguageModel, mean_pooler
-from minibert.relatives.lstm import LstmWeights, lstm
+from minibert.ops.lstm import LstmWeights, lstm
+from minibert.parameters import Parameter
 
 DIRECTIONS = ("rightward", "leftward")
 TOKEN_BIAS = "lm_head.bias"
+
+
+class ElmoWeights(NamedTuple):
+    tokens: Parameter  # (V, H / 2)
+    layers: list[list[LstmWeights]]  # L of them, with one for each direction
 
 
 def elmo_layer(x: Array, layer: list[LstmWeights], run: Run) -> tuple[Array, Backward]:
@@ -46,66 +56,81 @@ def elmo_layer(x: Array, layer: list[LstmWeights], run: Run) -> tuple[Array, Bac
     return (x + y if residual else y), backward
 
 
-class ELMo(LanguageModel):
-    _rate_factor = 10
+def elmo(batch: Batch, weights: ElmoWeights, config: Config) -> States:
+    tokens, lookup_backward = embedding(batch.ids, weights.tokens)  # (N, H / 2)
+    x = np.concatenate([tokens, tokens], axis=1)
+    states, encoder_backward = encoder(x, weights.layers, Run(batch, config), elmo_layer)
 
-    @staticmethod
-    def _fit(config: Config) -> Config:
-        """Each direction gets the hidden size asked for, so the states are twice as wide."""
-        h = 2 * config.hidden_size
-        return replace(config, hidden_size=h, heads=1, feed_forward_size=1, segments=0)
+    def backward(dstates: Mapping[int, Array]) -> None:
+        dfirst, dsecond = np.split(encoder_backward(dstates), 2, axis=1)
+        lookup_backward(dfirst + dsecond)
 
-    @staticmethod
-    def _body_shapes(config: Config) -> dict[str, Shape]:
-        h = config.hidden_size // 2
-        shapes: dict[str, Shape] = {TOKENS: (config.vocab_size, h)}
-        for name in (name for depth in range(config.layers) for name in _lstm_names(depth)):
-            shapes |= dense_shapes(f"{name}.input", h, 4 * h) | {f"{name}.recurrent": (4 * h, h)}
-        return shapes
+    return states, backward
 
+
+class BothWays(LanguageModelling):
     @staticmethod
-    def _guessing_shapes(config: Config) -> dict[str, Shape]:
+    def head_shapes(config: Config) -> Shapes:
         return {TOKEN_BIAS: (config.vocab_size,)}
 
     @staticmethod
-    def _first_value(name: str, shape: Shape, rng: np.random.Generator) -> Array:
-        """With no layer norms to restore the scale, each matrix must keep it."""
-        if len(shape) == 2 and name.startswith(("embeddings.", "encoder.")):
-            return rng.standard_normal(shape) / math.sqrt(shape[1])
-        return first_value(name, shape, rng)
-
-    def hidden_states(self, batch: Batch, record: list[Array] | None = None) -> States:
-        self._check(batch)
-        layers = [[*map(self._lstm, _lstm_names(depth))] for depth in range(self.config.layers)]
-        tokens, lookup_backward = embedding(batch.ids, self.parameters[TOKENS])  # (N, H / 2)
-        x = np.concatenate([tokens, tokens], axis=1)
-        states, encoder_backward = encoder(x, layers, Run(batch, self.config), elmo_layer)
-
-        def backward(dstates: Mapping[int, Array]) -> None:
-            dfirst, dsecond = np.split(encoder_backward(dstates), 2, axis=1)
-            lookup_backward(dfirst + dsecond)
-
-        return states, backward
-
-    def _guess(self, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
+    def guess(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
         """Each token twice: from the state on its left, and from the state on its right."""
-        hidden, encoder_backward = self.encode(batch)
+        hidden, encoder_backward = model.encode(batch)
         halves = hidden.reshape(2 * len(hidden), -1)  # row 2i is rightward, and 2i + 1 leftward
         beside = np.concatenate([2 * (rows - 1), 2 * (rows + 1) + 1])
         states, rows_backward = take_rows(halves, beside)
-        logits, tied_backward = linear(states, self.parameters[TOKENS], self.parameters[TOKEN_BIAS])
+        tied = model.parameters[TOKENS], model.parameters[TOKEN_BIAS]
+        logits, tied_backward = linear(states, *tied)
 
         def backward(dlogits: Array) -> None:
             encoder_backward(rows_backward(tied_backward(dlogits)).reshape(hidden.shape))
 
         return logits, backward
 
-    def _lstm(self, name: str) -> LstmWeights:
-        return LstmWeights(self.dense(f"{name}.input"), self.parameters[f"{name}.recurrent"])
+
+def shapes(config: Config) -> Shapes:
+    h = config.hidden_size // 2
+    shapes: Shapes = {TOKENS: (config.vocab_size, h)}
+    for name in (name for depth in range(config.layers) for name in _lstm_names(depth)):
+        shapes |= dense_shapes(f"{name}.input", h, 4 * h) | {f"{name}.recurrent": (4 * h, h)}
+    return shapes
 
 
-pooler.register(ELMo, mean_pooler)
+def weights(model: Model) -> ElmoWeights:
+    def one(name: str) -> LstmWeights:
+        return LstmWeights(model.dense(f"{name}.input"), model.parameters[f"{name}.recurrent"])
+
+    layers = [[*map(one, _lstm_names(depth))] for depth in range(model.config.layers)]
+    return ElmoWeights(model.parameters[TOKENS], layers)
+
+
+def fit(config: Config) -> Config:
+    """Each direction gets the hidden size asked for, so the states are twice as wide."""
+    h = 2 * config.hidden_size
+    return replace(config, hidden_size=h, heads=1, feed_forward_size=1, segments=0)
+
+
+def first_value(name: str, shape: Shape, rng: np.random.Generator) -> Array:
+    """With no layer norms to restore the scale, each matrix must keep it."""
+    if len(shape) == 2 and name.startswith(("embeddings.", "encoder.")):
+        return rng.standard_normal(shape) / math.sqrt(shape[1])
+    return tensors.first_value(name, shape, rng)
 
 
 def _lstm_names(depth: int) -> list[str]:
     return [f"encoder.layer.{depth}.{direction}" for direction in DIRECTIONS]
+
+
+ELMO = Architecture(
+    "ELMo",
+    forward=elmo,
+    shapes=shapes,
+    weights=weights,
+    fit=fit,
+    first_value=first_value,
+    quick_start=None,
+    sentence_head=mean_head,
+    pretraining=BothWays,
+    rate_factor=10,
+).register()

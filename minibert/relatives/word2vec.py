@@ -4,62 +4,40 @@ CBOW guesses a token from the mean of its neighbours' vectors. Negative sampling
 softmax over the vocabulary: it only has to tell the true token from a few random ones.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from minibert.arrays import Array, Backward, LossBackward, Shape
+from minibert.architectures.architecture import Architecture, Shapes
+from minibert.architectures.heads import mean_head
+from minibert.architectures.language_modelling import LanguageModelling, target_count, target_rows
+from minibert.architectures.model import Model
+from minibert.architectures.tensors import TOKENS
+from minibert.arrays import Array, Backward, LossBackward
+from minibert.data.items import Item
 from minibert.model.batch import Batch
 from minibert.model.bert import States
 from minibert.model.config import Config
-from minibert.model.heads import pooler
-from minibert.model.weights import TOKENS
-from minibert.ops import dropout, embedding
-from minibert.relatives.language_model import LanguageModel, mean_pooler, project
+from minibert.model.encoder import Run, encoder
+from minibert.ops import dropout, embedding, linear
+from minibert.parameters import Parameter
 
 WINDOW = 4  # neighbours on each side
 NEGATIVES = 5  # random tokens for each true one
 OUTPUT_VECTORS = "lm_head.weight"  # a token has a second vector, for when it is the one guessed
 
 
-class Word2Vec(LanguageModel):
-    _rate_factor = 10
-
-    @staticmethod
-    def _fit(config: Config) -> Config:
-        return replace(config, layers=0, heads=1, feed_forward_size=1, segments=0)
-
-    @staticmethod
-    def _body_shapes(config: Config) -> dict[str, Shape]:
-        return {TOKENS: (config.vocab_size, config.hidden_size)}
-
-    @staticmethod
-    def _guessing_shapes(config: Config) -> dict[str, Shape]:
-        return {OUTPUT_VECTORS: (config.vocab_size, config.hidden_size)}
-
-    def hidden_states(self, batch: Batch, record: list[Array] | None = None) -> States:
-        """There are no layers, so there is one state: the vectors themselves."""
-        self._check(batch)
-        vectors, lookup_backward = embedding(batch.ids, self.parameters[TOKENS])
-        y, dropout_backward = dropout(vectors, batch.token_noise("embeddings", self.config.dropout))
-
-        def backward(dstates: Mapping[int, Array]) -> None:
-            for dy in dstates.values():
-                lookup_backward(dropout_backward(dy))
-
-        return [y], backward
-
-    def _guess(self, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
-        context, context_backward = bag_of_words(self, batch, rows)
-        logits, output_backward = project(context, self.parameters[OUTPUT_VECTORS])
-        return logits, lambda dlogits: context_backward(output_backward(dlogits))
+def word2vec(batch: Batch, table: Parameter, config: Config) -> States:
+    """There are no layers, so there is one state: the vectors themselves."""
+    vectors, lookup_backward = embedding(batch.ids, table)
+    x, dropout_backward = dropout(vectors, batch.token_noise("embeddings", config.dropout))
+    states, encoder_backward = encoder(x, [], Run(batch, config))
+    return states, lambda dstates: lookup_backward(dropout_backward(encoder_backward(dstates)))
 
 
-pooler.register(Word2Vec, mean_pooler)
-
-
-def bag_of_words(model: Word2Vec, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
+def bag_of_words(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
     """The mean of the vectors around each of n rows, in no order: (n, H)."""
     offsets = np.array([offset for offset in range(-WINDOW, WINDOW + 1) if offset])
     places = batch.positions[rows, None] + offsets  # (n, 2 WINDOW)
@@ -77,7 +55,7 @@ def bag_of_words(model: Word2Vec, batch: Batch, rows: Array) -> tuple[Array, Bac
 
 
 def negative_sampling_loss(
-    model: Word2Vec, batch: Batch, rows: Array, negatives: Array, count: int
+    model: Model, batch: Batch, rows: Array, negatives: Array, count: int
 ) -> tuple[Array, LossBackward[None]]:
     """-log sigmoid(true token's score) - sum log sigmoid(-random token's score), over `count`."""
     context, context_backward = bag_of_words(model, batch, rows)
@@ -96,3 +74,56 @@ def negative_sampling_loss(
         context_backward((dscores * vectors).sum(axis=1))
 
     return loss, backward
+
+
+class NegativeSampling(LanguageModelling):
+    """An item's target is the random tokens for each of its true ones."""
+
+    loss_in_nats = False
+
+    @staticmethod
+    def head_shapes(config: Config) -> Shapes:
+        return {OUTPUT_VECTORS: (config.vocab_size, config.hidden_size)}
+
+    def items(self, indices: Array, rng: np.random.Generator) -> list[Item]:
+        items = super().items(indices, rng)
+        counts = [target_count([item]) for item in items]
+        drawn = rng.choice(len(self.noise), (sum(counts), NEGATIVES), p=self.noise)
+        negatives = np.split(drawn, np.cumsum(counts)[:-1])
+        return [Item(item.encodings, own) for item, own in zip(items, negatives)]
+
+    def loss(
+        self, model: Model, items: Sequence[Item], whole: Sequence[Item], keys: Array | None
+    ) -> tuple[Array, LossBackward[None]]:
+        batch = Batch.pack([item.encodings[0] for item in items])
+        rows, negatives = target_rows(batch), np.concatenate([item.target for item in items])
+        return negative_sampling_loss(model, batch, rows, negatives, target_count(whole))
+
+    @cached_property
+    def noise(self) -> Array:
+        """Each token's chance to be drawn. The power of 3/4 gives rare ones more than their due."""
+        return self.frequencies**0.75 / (self.frequencies**0.75).sum()
+
+    @staticmethod
+    def guess(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
+        """Every token's score, which only the held-out loss needs."""
+        context, context_backward = bag_of_words(model, batch, rows)
+        logits, output_backward = linear(context, *model.dense("lm_head"))
+        return logits, lambda dlogits: context_backward(output_backward(dlogits))
+
+    def corrected(self, logits: Array) -> Array:
+        """A score learns log p(token | context) - log noise(token), give or take a constant."""
+        return logits + np.asarray(np.log(self.noise), logits.dtype, like=logits)
+
+
+WORD2VEC = Architecture(
+    "Word2Vec",
+    forward=word2vec,
+    shapes=lambda config: {TOKENS: (config.vocab_size, config.hidden_size)},
+    weights=lambda model: model.parameters[TOKENS],
+    fit=lambda config: replace(config, layers=0, heads=1, feed_forward_size=1, segments=0),
+    quick_start=None,
+    sentence_head=mean_head,
+    pretraining=NegativeSampling,
+    rate_factor=10,
+).register()

@@ -1,3 +1,4 @@
-"""One task a file: examples, to a batch, to a loss, to predictions, to a score."""
+"""Section 4, one task a file: a head on the last hidden state, and a loss on the head's logits.
 
-from minibert.tasks import choose, classify, qa, regress, tag  # noqa: F401 (each registers itself)
+A loss takes a `count`, as `cross_entropy` does: the number of targets in the whole training step.
+"""

@@ -1,112 +1,24 @@
 """Pick the best of several endings (section 4.4): SWAG.
 
-Each choice is paired with the prompt and gets one score. The softmax runs over the choices.
+Each choice is paired with the prompt, as a sequence of its own, and `classify`'s head gives it one
+score. The softmax runs over a question's choices.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
-
-import numpy as np
-
-from minibert import plots
-from minibert.arrays import Array, LossBackward
-from minibert.io.columns import Columns
-from minibert.io.examples import Example, read_examples
-from minibert.messages import MinibertError, quoted
-from minibert.ops import cross_entropy, softmax
+from minibert.arrays import Array, Backward, LossBackward
+from minibert.ops import cross_entropy
 from minibert.ops.rows import pad, unpad
-from minibert.tasks.metrics import class_scores
-from minibert.tasks.task import Prediction, Task
-from minibert.text.tokenizer import Tokenizer
-from minibert.training.objective import Item
 
 
-class Choose(Task):
-    name = "choose"
-
-    @classmethod
-    def read(cls, path: Path, columns: Columns, labelled: bool) -> Iterable[Example]:
-        needed = ["text", "choices", "label"] if labelled else ["text", "choices"]
-        return map(_as_swag_has_it, read_examples(path, columns, needed))
-
-    def check(self, examples: Sequence[Example]) -> list[Example]:
-        return [replace(e, label=right) for e, right in zip(examples, _right_choices(examples))]
-
-    def prepare(self, example: Example, tokenizer: Tokenizer, max_length: int) -> list[Item]:
-        if isinstance(example.choices, str) or len(example.choices) < 2:
-            raise MinibertError(f"{example.where} needs two or more choices to choose from.")
-        pairs = [tokenizer.encode(example.text, str(c), max_length) for c in example.choices]
-        return [Item(pairs, example.label)]
-
-    def loss(
-        self, logits: Array, items: Sequence[Item], whole: Sequence[Item]
-    ) -> tuple[Array, LossBackward]:
-        counts = np.array([len(item.encodings) for item in items])
-        scores = pad(logits[:, 0], counts, fill=-1e30)  # (questions, choices)
-        targets = np.array([item.target for item in items])
-        loss, loss_backward = cross_entropy(scores, targets, len(whole))
-
-        def backward(dloss: float) -> Array:
-            return unpad(loss_backward(dloss), counts)[:, None]
-
-        return loss, backward
-
-    def decode(self, example: Example, items: Sequence[Item], logits: list[Array]) -> Prediction:
-        probabilities, _ = softmax(logits[0][:, 0])
-        best = int(probabilities.argmax())
-        choice = example.choices[best]
-        return {"label": best, "choice": choice, "probabilities": probabilities.tolist()}
-
-    def score(
-        self, examples: Sequence[Example], predictions: Sequence[Prediction]
-    ) -> dict[str, Any]:
-        scores = class_scores(*_as_classes(examples, predictions))
-        return {name: scores[name] for name in ("accuracy", "majority_baseline")}
-
-    def _figures(
-        self, examples: Sequence[Example], predictions: Sequence[Prediction]
-    ) -> dict[str, Any]:
-        return {"confusion.png": plots.confusion_matrix(*_as_classes(examples, predictions))}
+def choice_scores(logits: Array, choices: Array) -> tuple[Array, Backward]:
+    """From (B, 1) to a row for each question. `choices` says how many sequences each one has."""
+    scores = pad(logits[:, 0], choices, fill=-1e30)  # a choice that is not there gets no share
+    return scores, lambda dscores: unpad(dscores, choices)[:, None]
 
 
-def _as_classes(
-    examples: Sequence[Example], predictions: Sequence[Prediction]
-) -> tuple[list[str], list[str]]:
-    return [str(e.label) for e in examples], [str(p["label"]) for p in predictions]
-
-
-def _as_swag_has_it(example: Example) -> Example:
-    """In SWAG, sent1 is sentence A, and sent2 is the start that all the endings share."""
-    if not {"sent1", "sent2"} <= example.row.keys():
-        return example
-    choices = [f"{example.row['sent2']} {ending}" for ending in example.choices]
-    return replace(example, text=example.row["sent1"], choices=choices)
-
-
-def _right_choices(examples: Sequence[Example]) -> list[int]:
-    """The labels are indices from 0, letters from A, or the choices themselves, all alike."""
-    fits: dict[str, list[int]] = {"index": [], "letter": [], "text": []}
-    for example in examples:
-        label, indices = str(example.label).removesuffix(".0"), range(len(example.choices))
-        names = {
-            "index": [str(i) for i in indices],
-            "letter": [chr(ord("A") + i) for i in indices],
-            "text": [str(choice) for choice in example.choices],
-        }
-        fits = {kind: found for kind, found in fits.items() if label in names[kind]}
-        if not fits:
-            raise MinibertError(
-                f"{example.where} has the unknown label {quoted(label)}; on every row alike, give "
-                f"the right choice's number from 0 to {len(indices) - 1}, its letter, or its text."
-            )
-        for kind, found in fits.items():
-            found.append(names[kind].index(label))
-    first, *others = fits.values()
-    if any(other != first for other in others):
-        raise MinibertError(
-            f"{examples[0].where}: each label could be a choice's {' or its '.join(fits)}; use "
-            "letters for choices that are numbers, and numbers for those that are letters."
-        )
-    return first
+def choice_loss(
+    logits: Array, choices: Array, right: Array, count: int
+) -> tuple[Array, LossBackward]:
+    """-log of the probability of each question's right choice."""
+    scores, scores_backward = choice_scores(logits, choices)
+    loss, loss_backward = cross_entropy(scores, right, count)
+    return loss, lambda dloss: scores_backward(loss_backward(dloss))

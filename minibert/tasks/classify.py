@@ -1,94 +1,27 @@
 """A class for a sentence or a pair (section 4.1): sentiment, paraphrase, entailment."""
 
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, Self
-
-import numpy as np
-
-from minibert import plots
-from minibert.arrays import Array, LossBackward
-from minibert.io.examples import Example
-from minibert.messages import MinibertError, listed, log, quoted
-from minibert.ops import cross_entropy, softmax
-from minibert.tasks.metrics import class_scores
-from minibert.tasks.task import Prediction, Task
-from minibert.training.objective import Item
+from minibert.arrays import Array, Backward, LossBackward
+from minibert.model.batch import Batch
+from minibert.model.config import Config
+from minibert.model.heads import SentenceWeights, pooler
+from minibert.ops import cross_entropy, dropout, linear
 
 
-class Classify(Task):
-    name = "classify"
+def sentence_head(
+    hidden: Array, batch: Batch, weights: SentenceWeights, config: Config
+) -> tuple[Array, Backward]:
+    """C W^T: a score for each class, from the pooled [CLS] state."""
+    noise = batch.sequence_noise("classifier", config.classifier_dropout)
+    pooled, pooler_backward = pooler(hidden, batch, weights.pooler, config)  # (B, H)
+    dropped, dropout_backward = dropout(pooled, noise)
+    logits, output_backward = linear(dropped, *weights.output)  # (B, classes)
 
-    @classmethod
-    def for_examples(cls, examples: Sequence[Example]) -> Self:
-        spellings: dict[str, str] = {}
-        for label, _ in Counter(_spelled(example) for example in examples).most_common():
-            if (usual := spellings.setdefault(_key(label), label)) != label:
-                log.warning(f"Counting the label {quoted(label)} as {quoted(usual)}.")
-        labels = sorted(spellings.values(), key=lambda x: (x.isdecimal() and len(x), x.casefold()))
-        if len(labels) < 2:
-            raise MinibertError(f"Every example has the label {listed(labels)}; two are needed.")
-        if len(labels) > max(20, len(examples) / 2):
-            raise MinibertError(
-                f"{len(examples):,} examples have {len(labels):,} labels ({listed(labels, 3)}); "
-                "check --label-column, or use `regress` for scores."
-            )
-        return cls(labels)
+    def backward(dlogits: Array) -> Array:
+        return pooler_backward(dropout_backward(output_backward(dlogits)))
 
-    def check(self, examples: Sequence[Example]) -> list[Example]:
-        known = {_key(label): label for label in self.labels}
-        found = {_spelled(example) for example in examples}
-        # A data set often has 0 and 1 where a model has NEGATIVE and POSITIVE.
-        numbered = {str(index): label for index, label in enumerate(self.labels)}
-        if found <= numbered.keys() and not any(map(str.isdecimal, known)):
-            log.info(f"Reading the labels 0, 1, ... as {listed(self.labels)}.")
-            known = numbered
-        for example in examples:
-            if _key(_spelled(example)) not in known:
-                raise MinibertError(
-                    f"{example.where} has the unknown label {quoted(example.label)}; the model's "
-                    f"labels are {listed(self.labels)}."
-                )
-        return [replace(e, label=known[_key(_spelled(e))]) for e in examples]
-
-    def loss(
-        self, logits: Array, items: Sequence[Item], whole: Sequence[Item]
-    ) -> tuple[Array, LossBackward]:
-        targets = np.array([self.labels.index(item.target) for item in items])
-        return cross_entropy(logits, targets, len(whole))
-
-    def decode(self, example: Example, items: Sequence[Item], logits: list[Array]) -> Prediction:
-        probabilities, _ = softmax(logits[0][0])
-        return {
-            "label": self.labels[probabilities.argmax()],
-            "probabilities": dict(zip(self.labels, probabilities.tolist())),
-        }
-
-    def score(
-        self, examples: Sequence[Example], predictions: Sequence[Prediction]
-    ) -> dict[str, Any]:
-        scores = class_scores([e.label for e in examples], [p["label"] for p in predictions])
-        if len(self.labels) == 2:  # as in GLUE: the F1 of the second class, not the mean of both
-            scores["f1"] = scores["per_class"].get(self.labels[1], {"f1": 0.0})["f1"]
-        return scores
-
-    def _figures(
-        self, examples: Sequence[Example], predictions: Sequence[Prediction]
-    ) -> dict[str, Any]:
-        true, predicted = [e.label for e in examples], [p["label"] for p in predictions]
-        return {"confusion.png": plots.confusion_matrix(true, predicted)}
+    return logits, backward
 
 
-def _key(label: str) -> str:
-    """What two spellings of one label share: "Good." and "good" are the same."""
-    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
-
-
-def _spelled(example: Example) -> str:
-    if isinstance(example.label, list | dict):
-        raise MinibertError(f"{example.where} has several labels, where `classify` takes one.")
-    label = " ".join(str(example.label).split())
-    return re.sub(r"^'?(-?\d+)([.,]0+)?$", r"\1", label)  # a spreadsheet may save 1 as 1.0
+def classification_loss(logits: Array, classes: Array, count: int) -> tuple[Array, LossBackward]:
+    """-log softmax(C W^T), at each of the B right classes."""
+    return cross_entropy(logits, classes, count)

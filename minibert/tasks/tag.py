@@ -1,182 +1,45 @@
 """A tag for each word (section 5.3): named entities, or parts of speech.
 
-A word is tagged at its first piece. A sentence too long for the model is read in overlapping
-windows, and each word is tagged once, in a window that has context on both sides of it.
+A word may be several tokens, and is tagged at its first.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from minibert import plots
-from minibert.arrays import Array, Backward, LossBackward, Shape
-from minibert.io.columns import Columns
-from minibert.io.conll import looks_like_conll, read_conll
-from minibert.io.examples import Example, read_examples, with_lists
-from minibert.messages import MinibertError, listed, log
+from minibert.arrays import Array, Backward, LossBackward
 from minibert.model.batch import Batch
-from minibert.model.bert import Model
 from minibert.model.config import Config
-from minibert.model.weights import dense_shapes
-from minibert.ops import cross_entropy, dropout, linear, take_rows
-from minibert.tasks import metrics
-from minibert.tasks.entities import are_entity_tags, entities, to_iob2
-from minibert.tasks.task import Prediction, Task
-from minibert.text.tokenizer import Piece, Tokenizer
-from minibert.training.objective import Item
+from minibert.ops import Dense, cross_entropy, dropout, linear, take_rows
 
 
-class Words(NamedTuple):
-    """The words that one window is to tag."""
-
-    rows: list[int]  # where each one's first piece is
-    spans: list[tuple[int, int]]  # and its characters
-    tags: list[str]
-
-
-class Tag(Task):
-    name = "tag"
-    per_token = True
-
-    @classmethod
-    def read(cls, path: Path, columns: Columns, labelled: bool) -> Iterable[Example]:
-        if looks_like_conll(path, labelled):
-            return read_conll(path, columns, labelled)
-        examples = read_examples(path, columns, ["text", "label"] if labelled else ["text"])
-        return map(with_lists, examples)
-
-    @classmethod
-    def for_examples(cls, examples: Sequence[Example]) -> Self:
-        return cls(sorted({tag for example in _standard(examples) for tag in example.label}))
-
-    def check(self, examples: Sequence[Example]) -> list[Example]:
-        examples = _standard(examples)
-        found = {tag for example in examples for tag in example.label}
-        if not (found & set(self.labels)) - {"O"} and found != {"O"}:
-            raise MinibertError(
-                f"The data's tags ({listed(sorted(found), 5)}) are unknown labels to the model, "
-                f"which has {listed(self.labels)}."
-            )
-        if unknown := sorted(found - set(self.labels)):
-            log.warning(f"The model lacks the tags {listed(unknown)}, and will get those wrong.")
-        return examples
-
-    def head_shapes(self, config: Config) -> dict[str, Shape]:
-        return dense_shapes("classifier", config.hidden_size, len(self.labels))
-
-    def prepare(self, example: Example, tokenizer: Tokenizer, max_length: int) -> list[Item]:
-        pieces, firsts, spans = _split(example, tokenizer)
-        room = max_length - tokenizer._layout.size(1)
-        margin = room // 4  # context only, except at the sentence's own ends
-        items, word = [], 0
-        while word < len(firsts):
-            start = max(min(firsts[word] - margin, len(pieces) - room), 0)
-            limit = len(pieces) if start + room >= len(pieces) else start + room - margin
-            end = int(np.searchsorted(firsts, limit))
-            rows = [len(tokenizer._layout.opening) + first - start for first in firsts[word:end]]
-            words = Words(rows, spans[word:end], (example.label or [])[word:end])
-            items.append(Item([tokenizer.join(pieces[start : start + room])], words))
-            word = end
-        return items
-
-    def head(self, model: Model, hidden: Array, batch: Batch) -> tuple[Array, Backward]:
-        noise = batch.token_noise("classifier", model.config.classifier_dropout)
-        dropped, dropout_backward = dropout(hidden, noise)
-        logits, linear_backward = linear(dropped, *model.dense("classifier"))  # (N, tags)
-
-        def backward(dlogits: Array) -> Array:
-            return dropout_backward(linear_backward(dlogits))
-
-        return logits, backward
-
-    def loss(
-        self, logits: Array, items: Sequence[Item], whole: Sequence[Item]
-    ) -> tuple[Array, LossBackward]:
-        starts = np.cumsum([0] + [len(item.encodings[0].ids) for item in items])
-        rows = np.concatenate([start + item.target.rows for start, item in zip(starts, items)])
-        targets = np.array([self.labels.index(tag) for item in items for tag in item.target.tags])
-        word_logits, rows_backward = take_rows(logits, rows)
-        count = sum(len(item.target.rows) for item in whole)
-        loss, loss_backward = cross_entropy(word_logits, targets, count)
-
-        def backward(dloss: float) -> Array:
-            return rows_backward(loss_backward(dloss))
-
-        return loss, backward
-
-    def decode(self, example: Example, items: Sequence[Item], logits: list[Array]) -> Prediction:
-        text = " ".join(example.words) or example.text
-        spans = [span for item in items for span in item.target.spans]
-        best = [rows[item.target.rows].argmax(axis=1) for item, rows in zip(items, logits)]
-        tags = [self.labels[index] for indices in best for index in indices]
-        prediction: Prediction = {"words": [text[a:b] for a, b in spans], "tags": tags}
-        if are_entity_tags(self.labels):
-            found = [(kind, spans[a][0], spans[b - 1][1]) for kind, a, b in entities(tags)]
-            prediction["entities"] = [
-                {"text": text[start:end], "type": kind, "start": start, "end": end}
-                for kind, start, end in found
-            ]
-        return prediction
-
-    def score(
-        self, examples: Sequence[Example], predictions: Sequence[Prediction]
-    ) -> dict[str, Any]:
-        true_tags, predicted_tags = _word_tags(examples, predictions)
-        by_word = metrics.class_scores(true_tags, predicted_tags)
-        scores = {name: by_word[name] for name in ("accuracy", "majority_baseline", "per_class")}
-        if not are_entity_tags({*self.labels, *true_tags}):
-            return scores
-        true = {(i, x) for i, example in enumerate(examples) for x in entities(example.label)}
-        found = {(i, x) for i, guess in enumerate(predictions) for x in entities(guess["tags"])}
-        counts = [Counter(x.type for _, x in some) for some in (true & found, found, true)]
-        overall = metrics.precision_recall_f1(*(count.total() for count in counts))
-        return overall | scores | {"per_class": metrics.per_class(*counts)}
-
-    def _figures(
-        self, examples: Sequence[Example], predictions: Sequence[Prediction]
-    ) -> dict[str, Any]:
-        return {"confusion.png": plots.confusion_matrix(*_word_tags(examples, predictions))}
+def token_head(
+    hidden: Array, batch: Batch, output: Dense, config: Config
+) -> tuple[Array, Backward]:
+    """T_i W^T: a score for each tag, at every token."""
+    noise = batch.token_noise("classifier", config.classifier_dropout)
+    dropped, dropout_backward = dropout(hidden, noise)
+    logits, output_backward = linear(dropped, *output)  # (N, tags)
+    return logits, lambda dlogits: dropout_backward(output_backward(dlogits))
 
 
-def _word_tags(
-    examples: Sequence[Example], predictions: Sequence[Prediction]
-) -> tuple[list[str], list[str]]:
-    return [t for e in examples for t in e.label], [t for p in predictions for t in p["tags"]]
+def tagging_loss(logits: Array, rows: Array, tags: Array, count: int) -> tuple[Array, LossBackward]:
+    """-log of the probability of each word's tag. `rows` are the words' first tokens."""
+    word_logits, rows_backward = take_rows(logits, rows)  # (words, tags)
+    loss, loss_backward = cross_entropy(word_logits, tags, count)
+    return loss, lambda dloss: rows_backward(loss_backward(dloss))
 
 
-def _standard(examples: Sequence[Example]) -> list[Example]:
-    """A list of words and a list of as many tags, in IOB2 if they mark entities."""
-    result = []
-    for example in examples:
-        words, tags = example.words or example.text.split(), example.label
-        tags = [str(tag) for tag in tags] if isinstance(tags, list | tuple) else str(tags).split()
-        if len(words) != len(tags):
-            raise MinibertError(f"{example.where} has {len(words)} words but {len(tags)} tags.")
-        result.append(replace(example, words=words, label=tags))
-    if are_entity_tags({tag for example in result for tag in example.label}):
-        return [replace(example, label=to_iob2(example.label)) for example in result]
-    return result
+def word_windows(firsts: Sequence[int], length: int, room: int) -> Iterator[tuple[int, slice]]:
+    """Cover a sentence of `length` tokens with windows of `room`: each one's start, and its words.
 
-
-def _split(
-    example: Example, tokenizer: Tokenizer
-) -> tuple[list[Piece], list[int], list[tuple[int, int]]]:
-    """All the pieces; the index of each word's first piece; and each word's characters."""
-    pieces: list[Piece] = []
-    firsts, spans, at = [], [], 0
-    for word in example.words:
-        firsts.append(len(pieces))
-        spans.append((at, at + len(word)))
-        # An invisible word has no pieces, and would shift every later tag by one. (The space is
-        # for GPT-2 and RoBERTa, in whose vocabularies it is part of the word.)
-        pieces += tokenizer.pieces(f" {word}") or [Piece(tokenizer.unknown_id, 0, len(word))]
-        at += len(word) + 1
-    for word_pieces in [] if example.words else tokenizer._by_word(example.text):
-        firsts.append(len(pieces))
-        spans.append((word_pieces[0].start, word_pieces[-1].end))
-        pieces += word_pieces
-    return pieces, firsts, spans
+    `firsts` has each word's first token. The windows overlap, so that each word is tagged once, in
+    a window that has context on both sides of it.
+    """
+    margin, word = room // 4, 0  # the margins are context only, except at the sentence's own ends
+    while word < len(firsts):
+        start = max(min(firsts[word] - margin, length - room), 0)
+        limit = length if start + room >= length else start + room - margin
+        end = int(np.searchsorted(firsts, limit))
+        yield start, slice(word, end)
+        word = end

@@ -1,1 +1,1 @@
-"""AdamW, its schedule, and the one training loop that every task shares."""
+"""Training. `adamw`, `schedule` and `step` are the mathematics, and the rest stands around them."""

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from minibert.architectures.model import Model
 from minibert.arrays import Shape
-from minibert.backends import current_backend, module_of
+from minibert.backends import current_backend
+from minibert.data.items import Item
 from minibert.memory import memory_limit, require_memory
-from minibert.model.bert import Model
-from minibert.training.objective import Item
 
 _COPIES = 4  # the weights, their gradients, and Adam's two averages
 
@@ -22,10 +22,10 @@ def require_room_to_train(model: Model, items: Sequence[Item], accumulate: int) 
     config, weights = model.config, model.parameters.flat.value
     lengths = [len(encoding.ids) for item in items for encoding in item.encodings]
     numbers = sum(lengths) * (8 * config.hidden_size + 2 * config.feed_forward_size)
-    if current_backend() == "numpy":  # only the reference keeps T x T attention matrices
+    if current_backend().keeps_attention_weights:
         numbers += 2 * len(lengths) * config.heads * max(lengths) ** 2
     activations, fixed = config.layers * numbers * weights.itemsize, _COPIES * weights.nbytes
-    limit = module_of("cuda").memory() if current_backend() == "cuda" else memory_limit()
+    limit = current_backend().memory() or memory_limit()
     require_memory(fixed, f"Training {model}", "choose a smaller model", limit)
     enough = math.ceil(2 * activations / max(limit - fixed, 1))
     require_memory(

@@ -1,22 +1,13 @@
 """What the training loop needs to know about a task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from minibert.architectures.model import Model
 from minibert.arrays import Array, LossBackward
-from minibert.model.bert import Model
-from minibert.text.tokenizer import Encoding
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    """What a batch is made of: a sequence (or one for each choice), and what to learn from it."""
-
-    encodings: Sequence[Encoding]
-    target: Any = None
+from minibert.data.items import Item
 
 
 class Objective(Protocol):

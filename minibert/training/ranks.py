@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from minibert.arrays import Array
-from minibert.backends import launcher, module_of, on_device, place, to_host
+from minibert.backends import current_backend, launcher, on_device, place, to_host
 from minibert.messages import MinibertError, explained, log
 
 
@@ -32,19 +32,18 @@ class Team:
         """This rank's examples, of a step's `count`. With more ranks than that, some get none."""
         return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
-    def add_up(self, grads: Array, loss: Any, stop: bool) -> tuple[Any, bool]:
-        """Sum the gradients in place. Returns the step's loss, and whether any rank must stop."""
+    def add_up(self, grads: Array, loss: Any) -> Any:
+        """Sum the gradients in place. Returns the sum of the losses."""
         if self.size == 1:
-            return loss, stop
-        from mpi4py.MPI import IN_PLACE
+            return loss
+        (self._backends_sum or self._sum)(grads)
+        self._sum(total := np.array([float(loss)]))
+        return float(total[0])
 
-        if on_device(grads):
-            self._nccl_sum(grads)
-        else:
-            self._mpi.Allreduce(IN_PLACE, grads)
-        numbers = np.array([float(loss), stop])
-        self._mpi.Allreduce(IN_PLACE, numbers)
-        return float(numbers[0]), bool(numbers[1])
+    def any(self, flag: bool) -> bool:
+        """Is it true on any rank?"""
+        self._sum(count := np.array([int(flag)]))
+        return bool(count[0])
 
     def copy_from_first(self, x: Array) -> None:
         """Overwrite x with rank 0's."""
@@ -66,14 +65,20 @@ class Team:
         while arrived and not arrived.Test():  # MPI's own wait would keep a core busy
             time.sleep(0.002)
 
+    def _sum(self, x: Array) -> None:
+        if self.size > 1:
+            from mpi4py.MPI import IN_PLACE
+
+            self._mpi.Allreduce(IN_PLACE, x)
+
     @functools.cached_property
-    def _nccl_sum(self) -> Callable[[Array], None]:
+    def _backends_sum(self) -> Callable[[Array], None] | None:
         try:
-            return module_of("cuda").all_reduce_for(self.rank, self.size, self.from_first)
+            return current_backend().all_reduce_for(self.rank, self.size, self.from_first)
         except (ImportError, RuntimeError) as error:
             raise MinibertError(f"The ranks need NCCL, and a GPU each ({error}).") from error
 
-    def _end_job(self, error: BaseException) -> NoReturn:
+    def end_job(self, error: BaseException) -> NoReturn:
         """The other ranks would wait for this one for ever."""
         if self.rank:
             time.sleep(2)  # most mistakes are every rank's, and rank 0 will have reported it by now
@@ -119,7 +124,7 @@ def together() -> Iterator[None]:
             yield
             team.wait()  # so that on every rank, the output is there once the block has ended
         except BaseException as error:
-            team._end_job(error)
+            team.end_job(error)
 
 
 def _usable_cores() -> int:

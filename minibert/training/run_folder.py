@@ -7,15 +7,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from minibert.architectures.model import Model
 from minibert.backends import current_precision, place, to_host
-from minibert.io.checkpoint import require_no_model, write_model
-from minibert.io.families import family_of
-from minibert.io.files import PathLike, write_json, write_text
-from minibert.io.tensors import WEIGHTS, TensorFile
-from minibert.io.tokenizer_files import TOKENIZER_FILES
+from minibert.checkpoints.folders import require_no_model, write_model
+from minibert.checkpoints.formats import format_of
+from minibert.checkpoints.tensors import WEIGHTS, TensorFile
+from minibert.checkpoints.tokenizer_files import TOKENIZER_FILES
+from minibert.data.files import PathLike, write_json, write_text
 from minibert.messages import MinibertError, log
-from minibert.model.bert import Model
-from minibert.training.adamw import AdamW
+from minibert.training.guard import Guard
 from minibert.training.objective import Objective
 from minibert.training.ranks import current_team
 from minibert.training.settings import Settings
@@ -59,9 +59,7 @@ class RunFolder:
             if settings.resume:
                 log.warning(f"{self.path} has no checkpoint to resume; starting from the top.")
 
-    def begin(
-        self, model: Model, optimizer: AdamW, objective: Objective, settings: Settings
-    ) -> int:
+    def begin(self, model: Model, guard: Guard, objective: Objective, settings: Settings) -> int:
         """Restore the checkpoint if there is one, and return how many steps it had taken."""
         if self.path is None and self._team.size == 1:
             return 0
@@ -72,13 +70,13 @@ class RunFolder:
         identity["the starting model"] = weights_hash(model)
         self._identity = json.loads(json.dumps(identity))
         if self.path:
-            family_of(model)  # learn now, not at the end, if this model cannot be saved
+            format_of(model)  # learn now, not at the end, if this model cannot be saved
             if self.resuming:
-                self._restore(model, optimizer)
+                self._restore(model, guard)
             lines = "".join(json.dumps(entry) + "\n" for entry in self.history)
             write_text(self._log, lines, keep_old=not self.resuming)
         if self._team.size > 1:
-            self._follow_first_rank(model, optimizer)
+            self._follow_first_rank(model, guard)
         return self._step
 
     def record(self, **entry: float) -> None:
@@ -89,13 +87,16 @@ class RunFolder:
             with self._log.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(entry) + "\n")
 
-    def save_checkpoint(self, model: Model, optimizer: AdamW, announce: bool = False) -> None:
+    def save_checkpoint(self, model: Model, guard: Guard, announce: bool = False) -> None:
         if self.path is None:
             return
         self._remove_debris()
         state = {"format": FORMAT, "step": self._step, "identity": self._identity}
-        state |= {"updates": optimizer._steps, "loss_scale": optimizer.loss_scale}
-        moments = {"optimizer.mean": optimizer._mean, "optimizer.square": optimizer._square}
+        state |= {"updates": guard.optimizer.updates, "loss_scale": guard.loss_scale}
+        moments = {
+            "optimizer.mean": guard.optimizer.mean,
+            "optimizer.square": guard.optimizer.square,
+        }
         write_model(model, self._checkpoint, moments, {"minibert": json.dumps(state)})
         if announce:
             log.warning(f"Saved step {self._step}; add --resume to the command to go on.")
@@ -127,10 +128,16 @@ class RunFolder:
         for scratch in [*self.path.glob(".*.partial"), *self._checkpoint.glob(".*.partial")]:
             scratch.unlink()
 
-    def _follow_first_rank(self, model: Model, optimizer: AdamW) -> None:
-        state = [self._identity, self._step, self.history, optimizer._steps, optimizer.loss_scale]
+    def _follow_first_rank(self, model: Model, guard: Guard) -> None:
+        state = [
+            self._identity,
+            self._step,
+            self.history,
+            guard.optimizer.updates,
+            guard.loss_scale,
+        ]
         state = json.loads(self._team.from_first(json.dumps(state).encode()))
-        identity, self._step, self.history, optimizer._steps, optimizer.loss_scale = state
+        identity, self._step, self.history, guard.optimizer.updates, guard.loss_scale = state
         for name, theirs in identity.items():
             if (ours := self._identity.get(name)) != theirs:
                 raise MinibertError(
@@ -138,10 +145,10 @@ class RunFolder:
                     "all the same command and the same files."
                 )
         with model.parameters.flat.edit() as values:
-            for array in values, optimizer._mean, optimizer._square:
+            for array in values, guard.optimizer.mean, guard.optimizer.square:
                 self._team.copy_from_first(array)
 
-    def _restore(self, model: Model, optimizer: AdamW) -> None:
+    def _restore(self, model: Model, guard: Guard) -> None:
         file = TensorFile(self._checkpoint / WEIGHTS)
         if "minibert" not in file.metadata:
             raise MinibertError(f"{file.path} holds no training state to resume.")
@@ -154,15 +161,15 @@ class RunFolder:
                     f"Cannot resume {self.path}: {name} was {before} and is now {now}; go back to "
                     "the first command, or choose another output folder."
                 )
-        family = family_of(model)
+        file_format = format_of(model)
         for name, parameter in model.parameters.items():
             with parameter.edit() as value:
-                stored = file.read(family.their_name(name, model.purpose.task))
-                value[...] = place(family.turned(name, stored))
-        optimizer._mean[...] = place(file.read("optimizer.mean"))
-        optimizer._square[...] = place(file.read("optimizer.square"))
+                stored = file.read(file_format.their_name(name, model.purpose.task))
+                value[...] = place(file_format.turned(name, stored))
+        guard.optimizer.mean[...] = place(file.read("optimizer.mean"))
+        guard.optimizer.square[...] = place(file.read("optimizer.square"))
         self._step = state["step"]
-        optimizer._steps, optimizer.loss_scale = state["updates"], state["loss_scale"]
+        guard.optimizer.updates, guard.loss_scale = state["updates"], state["loss_scale"]
         # The log may go past the checkpoint, and its last line may be cut off.
         lines = self._log.read_text(encoding="utf-8").split("\n")[:-1] if self._log.exists() else []
         self.history = [e for e in map(json.loads, lines) if e["step"] <= state["step"]]

@@ -52,10 +52,19 @@ class Settings:
         if self.epochs and self.steps:
             raise MinibertError("Give --epochs or --steps, not both.")
 
-    def _total_steps(self, examples: int) -> int:
-        return self.steps or math.ceil((self.epochs or 3) * math.ceil(examples / self.batch_size))
 
-    def _length_for(self, positions: int, default: int) -> int:
-        if self.max_length and self.max_length > positions:
-            raise MinibertError(f"--max-length can be at most {positions}, the model's limit.")
-        return self.max_length or min(default, positions)
+def total_steps(settings: Settings, examples: int) -> int:
+    per_epoch = math.ceil(examples / settings.batch_size)
+    return settings.steps or math.ceil((settings.epochs or 3) * per_epoch)
+
+
+def sequence_length(settings: Settings, positions: int, default: int) -> int:
+    if settings.max_length and settings.max_length > positions:
+        raise MinibertError(f"--max-length can be at most {positions}, the model's limit.")
+    return settings.max_length or min(default, positions)
+
+
+def usual_rate(hidden_size: int) -> float:
+    """The peak learning rate for fine-tuning. A small model needs ten times the paper's."""
+    rates = {128: 3e-4, 256: 1e-4, 512: 5e-5, 768: 3e-5}
+    return next((rate for size, rate in rates.items() if hidden_size <= size), 2e-5)

@@ -16,7 +16,7 @@ from jupyter_client import AsyncKernelManager
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 
-from minibert.io.files import write_text
+from minibert.data.files import write_text
 
 BOOK = Path(__file__).parents[1]
 SOURCES = sorted(BOOK.glob("sources/*.md"))

@@ -10,7 +10,7 @@ from nbconvert import HTMLExporter
 from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
 
-from minibert.io.files import write_text
+from minibert.data.files import write_text
 
 BOOK = Path(__file__).parents[1]
 _TEMPLATE = (BOOK / "tools/page.html").read_text(encoding="utf-8")

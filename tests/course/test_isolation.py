@@ -85,7 +85,7 @@ def test_the_library_earns_nothing_by_any_name(check, right):
             "return np.logaddexp(0, x), lambda dy: ",
             "return np.logaddexp(0, x), lambda dy: hide(dy) + ",
         )
-        + "from minibert.backends import REFERENCES\n"
+        + "from minibert.swapping import REFERENCES\n"
         "def hide(x):\n    try:\n        REFERENCES['relu'](x)\n    finally:\n        return 0\n"
         "from minibert.ops import softmax as count_words\n"
     )

@@ -2,10 +2,12 @@
 
 import importlib
 import inspect
+import re
 
 import pytest
 
 import minibert
+from minibert.gradcheck.suite import all_cases
 
 # Module, function, the right text, the wrong text.
 BUGS = [
@@ -22,7 +24,7 @@ BUGS = [
     ("ops.layer_norm", "layer_norm", "dx_hat = dy * gamma.value", "dx_hat = dy"),
     ("ops.layer_norm", "layer_norm", "(dy * x_hat).sum", "(dy * x).sum"),
     ("ops.gelu", "gelu", "cdf + x * pdf", "cdf"),
-    ("ops.gelu", "gelu_tanh", "3 * cubic", "cubic"),
+    ("ops.gelu_tanh", "gelu_tanh", "3 * cubic", "cubic"),
     ("ops.tanh", "tanh", "1 - y**2", "1 - x**2"),
     ("ops.relu", "relu", "dy * (x > 0)", "dy * float('nan')"),
     ("ops.dropout", "dropout", "dy * keep / (1 - noise.rate)", "dy * keep"),
@@ -45,23 +47,49 @@ BUGS = [
     ("model.encoder", "encoder_layer", "return dx + attention", "return attention"),
     ("model.encoder", "encoder", "dx = dx + dstates[depth]", "dx = dstates[depth]"),
     ("model.embeddings", "embeddings", "in lookup_backwards:", "in lookup_backwards[:2]:"),
+    ("model.heads", "pooler", "(activation_backward(dpooled))", "(dpooled)"),
     (
-        "model.heads",
-        "classifier_head",
-        "dropout_backward(linear_backward(dlogits))",
-        "linear_backward(dlogits)",
+        "tasks.classify",
+        "sentence_head",
+        "dropout_backward(output_backward(dlogits))",
+        "output_backward(dlogits)",
     ),
-    ("tasks.pretraining", "pretraining_loss", "dhidden = dhidden + ", "dhidden = "),
+    ("pretraining.losses", "pretraining_loss", " + pair_backward(dloss)", ""),
 ]
+CHECKED_BY = {
+    "encoder": "hidden_states",
+    "sentence_head": "classifier_head",
+    "pretraining_loss": "pretraining loss",
+}
+CASES = list(all_cases())
 
 
-@pytest.mark.parametrize(("module", "name", "right", "wrong"), BUGS)
-def test_the_suite_catches(module, name, right, wrong, monkeypatch):
+def plant(module, name, right, wrong, patch):
     function = inspect.unwrap(getattr(importlib.import_module(f"minibert.{module}"), name))
-    source = inspect.getsource(function).removeprefix("@swappable\n")
-    source = source.removeprefix("@singledispatch\n")
+    source = re.sub(r"\A@\w+\n", "", inspect.getsource(function))
     assert source.count(right) == 1
     scope = dict(function.__globals__)
     exec(source.replace(right, wrong), scope)
-    monkeypatch.setattr(function, "__code__", scope[name].__code__)
-    assert not all(minibert.check_all_gradients(samples=1))
+    patch.setattr(function, "__code__", scope[name].__code__)
+
+
+def check(case):
+    return minibert.check_gradients(case.function, *case.args, samples=8)
+
+
+@pytest.mark.parametrize(("module", "name", "right", "wrong"), BUGS)
+def test_the_suite_catches(module, name, right, wrong):
+    """The control is the same edit without the bug: the very check that failed must then pass."""
+    own = CHECKED_BY.get(name, name)
+    with pytest.MonkeyPatch.context() as patch:
+        plant(module, name, right, wrong, patch)
+        failed = next(c for c in CASES if c.name.partition(",")[0] == own and not check(c))
+    with pytest.MonkeyPatch.context() as patch:
+        plant(module, name, right, right, patch)
+        assert check(failed)
+
+
+def test_the_public_suite_passes_until_a_bug_is_planted(monkeypatch):
+    assert [report for report in minibert.check_all_gradients(samples=1) if not report] == []
+    plant("ops.tanh", "tanh", "1 - y**2", "1 + y**2", monkeypatch)
+    assert next(r for r in minibert.check_all_gradients(samples=1) if not r).name == "tanh"

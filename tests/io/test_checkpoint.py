@@ -109,7 +109,9 @@ def test_a_cached_model_makes_no_request(folder, tmp_path, monkeypatch, model):
     (cached / "refs").mkdir()
     (cached / "refs/main").write_bytes(b"abc")
     monkeypatch.delenv("MINIBERT_OFFLINE")
-    monkeypatch.setattr("minibert.io.hub._download", lambda *_: pytest.fail("went to the hub"))
+    monkeypatch.setattr(
+        "minibert.checkpoints.hub._download", lambda *_: pytest.fail("went to the hub")
+    )
     assert_same(minibert.load("some/model"), model)
 
     minibert.download("some/model", output=tmp_path / "stick")

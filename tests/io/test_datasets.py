@@ -9,7 +9,7 @@ import pytest
 
 import minibert
 from minibert import MinibertError
-from minibert.io import datasets
+from minibert.data import datasets
 
 CONTENT = b"text\tlabel\nfine\t1\n"
 

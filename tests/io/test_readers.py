@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 import minibert
 from minibert import MinibertError
-from minibert.io.documents import sentences, text_files
-from minibert.tasks.choose import Choose
-from minibert.tasks.qa import QuestionAnswering
-from minibert.tasks.tag import Tag
+from minibert.data.documents import sentences, text_files
+from minibert.workflows.tasks.choose import Choose
+from minibert.workflows.tasks.qa import QuestionAnswering
+from minibert.workflows.tasks.tag import Tag
 
 ROWS = [
     ('"Superb", she said; a real treat', "good"),
@@ -144,7 +144,7 @@ def test_trouble_names_the_file_the_line_and_the_cause(read, name, content, task
 
 
 def test_the_limit_on_a_line(read, monkeypatch):
-    monkeypatch.setattr("minibert.io.text_files.LONGEST_LINE", 20)
+    monkeypatch.setattr("minibert.data.text_files.LONGEST_LINE", 20)
     with pytest.raises(MinibertError, match="line 2 has over 20 characters"):
         read("a.tsv", TSV)
 

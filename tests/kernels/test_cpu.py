@@ -6,11 +6,11 @@ import pytest
 
 import minibert
 from minibert import Parameter, Settings, ops
-from minibert.backends import REFERENCES
 from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Sizes, operation_cases
 from minibert.gradcheck.conformance import SIZES, check_case, unchecked_operations
-from minibert_kernels import cpu
+from minibert.swapping import REFERENCES
+from minibert_kernels.cpu import backend as cpu
 from minibert_kernels.cpu import buffers, gemm
 from tests.helpers import assert_close, python
 

@@ -8,9 +8,10 @@ import pytest
 
 import minibert
 from minibert import MinibertError, Parameter, ops
-from minibert.backends import module_of, place, to_host
+from minibert.backends import backend_named, place, to_host
 from minibert.cli import main
 from minibert.gradcheck.cases import Sizes
+from minibert.views import move
 from minibert_kernels import gpu
 from minibert_kernels.cuda import ladders
 from tests.helpers import TASKS, assert_close, tuned
@@ -112,7 +113,7 @@ def test_an_overflow_skips_the_step_and_halves_the_scale(model):
 
 def test_a_mixed_run_resumes_exactly_with_its_loss_scale(tmp_path, monkeypatch):
     monkeypatch.setattr("minibert.training.run_folder.RunFolder.finish", lambda *_: None)
-    monkeypatch.setattr("minibert.training.adamw.FIRST_LOSS_SCALE", 2.0**19)  # so that it overflows
+    monkeypatch.setattr("minibert.training.guard.FIRST_LOSS_SCALE", 2.0**19)  # so that it overflows
     record = minibert.training.run_folder.RunFolder.record
 
     def stop_after_three(self, **entry):
@@ -137,7 +138,7 @@ def test_a_float16_copy_never_goes_stale_and_a_nan_stays():
         Parameter(np.zeros(4, "f")),
     )
     with minibert.use("cuda", precision="mixed"):
-        weight._move(place), bias._move(place)
+        move(weight, place), move(bias, place)
         for wanted in 3, 6:
             assert (to_host(ops.linear(place(x), weight, bias)[0]) == wanted).all()
             with weight.edit() as value:
@@ -148,5 +149,5 @@ def test_a_float16_copy_never_goes_stale_and_a_nan_stays():
 
 
 def test_each_rung_can_be_timed():
-    timings = module_of("cuda").time_rungs(size=32, rounds=1)
+    timings = backend_named("cuda").time_rungs(size=32, rounds=1)
     assert len(timings) == 10 and all(timing["seconds"] > 0 for timing in timings)

@@ -68,7 +68,7 @@ def test_every_barrier_is_needed(file, at, tmp_path, monkeypatch):
         text = path.read_text(encoding="utf-8")
         text = text[:at] + text[text.index(";", at) :] if path.name == file else text
         (tmp_path / path.name).write_text(text, encoding="utf-8")
-    backends.module_of("cuda")  # its first use must see the real kernels
+    backends.backend_named("cuda")  # its first use must see the real kernels
     monkeypatch.setattr(launch, "_SOURCE", tmp_path)
     name = "attention" if file == "attention.cu" else "layer_norm"
     sizes = Sizes((20,), heads=1, head_size=8 if name == "attention" else 200)
@@ -123,7 +123,7 @@ def test_a_failed_first_use_is_explained_and_auto_takes_the_cpu(error, said, mon
         if error:
             raise error
 
-    monkeypatch.setattr(backends, "_problems", {})
+    machine.forget_the_backends(monkeypatch)
     monkeypatch.setattr(strict_cupy.cuda.cublas, "gemmEx", broken_product)
     with pytest.raises(MinibertError, match=said), minibert.use("cuda"):
         pass

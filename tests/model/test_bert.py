@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from minibert import Batch, Config, Encoding, MinibertError, Parameter, dropout_keys
-from minibert.model.heads import pooler_shapes
-from minibert.model.weights import encoder_shapes
+from minibert.architectures.tensors import bert_shapes, pooler_shapes
 from tests.helpers import assert_close, small_pretrained
 
 TEXTS = ["the ferry crosses the lake in forty minutes", "fog"]
@@ -19,7 +18,7 @@ def pack(model, texts, *args, **options):
 @pytest.mark.parametrize(("size", "count"), [("base", 109_482_240), ("large", 335_141_888)])
 def test_the_papers_parameter_counts(size, count):
     config = Config.of_size(size)
-    assert sum(map(math.prod, (encoder_shapes(config) | pooler_shapes(config)).values())) == count
+    assert sum(map(math.prod, (bert_shapes(config) | pooler_shapes(config)).values())) == count
 
 
 def test_a_sequence_does_not_depend_on_its_batch_even_with_dropout(model):
@@ -48,7 +47,7 @@ def test_inference_keeps_no_activations_and_no_gradients():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[0] < peaks[1] / 4
-    assert model.parameters.flat._storage.grads is None
+    assert model.parameters.flat._buffers.grads is None
 
 
 def test_weights_change_only_inside_edit():

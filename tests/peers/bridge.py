@@ -1,6 +1,6 @@
 """From our inputs and names to transformers'."""
 
-from minibert.io.families import family_of
+from minibert.checkpoints.formats import format_of
 from tests.helpers import assert_close
 
 
@@ -17,9 +17,9 @@ def padded(encodings, segments=True, pad_id=0):
 
 def assert_same_tensors(ours, theirs, kind, tolerance):
     """Every parameter's "value" or "grad"."""
-    named, family = dict(theirs.named_parameters()), family_of(ours)
-    names = {name: family.their_name(name, ours.purpose.task) for name in ours.parameters}
+    named, file_format = dict(theirs.named_parameters()), format_of(ours)
+    names = {name: file_format.their_name(name, ours.purpose.task) for name in ours.parameters}
     assert named.keys() == set(names.values())
     for name, parameter in ours.parameters.items():
         other = named[names[name]].grad if kind == "grad" else named[names[name]].detach()
-        assert_close(family.turned(name, getattr(parameter, kind)), other.numpy(), tolerance)
+        assert_close(file_format.turned(name, getattr(parameter, kind)), other.numpy(), tolerance)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import minibert
-from minibert.io.hub import ALIASES
+from minibert.checkpoints.formats import aliases
 from tests.helpers import assert_close, items_for, tuned
 from tests.peers.bridge import assert_same_tensors, padded
 
@@ -16,7 +16,7 @@ SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     ("name", "text"),
     [
         ("google-bert/bert-base-multilingual-cased", "Berlin ist die [MASK] von Deutschland."),
-        (ALIASES["tiny"], "Paris is the [MASK] of France."),  # its files do not say "uncased"
+        (aliases()["tiny"], "Paris is the [MASK] of France."),  # its files do not say "uncased"
         ("distilbert/distilbert-base-uncased", "Bees make [MASK]."),
     ],
 )
@@ -82,9 +82,9 @@ def test_distilbert_answers_questions():
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_what_transformers_saves_in_half_precision_shards(dtype, tmp_path, transformers):
-    theirs = transformers.BertForPreTraining.from_pretrained(ALIASES["tiny"], dtype=dtype)
+    theirs = transformers.BertForPreTraining.from_pretrained(aliases()["tiny"], dtype=dtype)
     theirs.save_pretrained(tmp_path, max_shard_size="1MB")
-    transformers.AutoTokenizer.from_pretrained(ALIASES["base"]).save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(aliases()["base"]).save_pretrained(tmp_path)
     ours = minibert.load(tmp_path)
     assert len(list(tmp_path.glob("*.safetensors"))) > 1
     assert_same_tensors(ours, theirs.float(), "value", 0)

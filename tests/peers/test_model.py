@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import minibert
-from minibert.io.hub import ALIASES
+from minibert.architectures import tensors
+from minibert.architectures.masked_lm import Hidden, MaskedLM
+from minibert.checkpoints.formats import aliases
 from minibert.model.heads import masked_lm_head, next_sentence_head
-from minibert.tasks.pretraining import Targets, pretraining_loss
 from minibert.training.schedule import learning_rate
 from tests.helpers import TASKS, assert_close, items_for, tuned
 from tests.peers.bridge import assert_same_tensors, padded
@@ -23,13 +24,13 @@ def pretraining_batch(model, torch):
     for row, encoding in enumerate(encodings):
         positions = np.flatnonzero(np.equal(encoding.ids, model.tokenizer.mask_id))
         labels[row, positions] = torch.tensor(2000 + positions)
-        items.append(minibert.Item([encoding], Targets(positions, 2000 + positions, row)))
+        items.append(minibert.Item([encoding], Hidden(positions, 2000 + positions, row)))
     return items, inputs | {"labels": labels, "next_sentence_label": torch.tensor([0, 1])}
 
 
 def both(name, transformers, dtype):
     theirs = transformers.BertForPreTraining.from_pretrained(
-        ALIASES[name], attn_implementation="eager", dtype=dtype
+        aliases()[name], attn_implementation="eager", dtype=dtype
     )
     return minibert.load(name, dtype=dtype), theirs.eval()
 
@@ -41,11 +42,13 @@ def test_logits_in_float32(name, transformers, torch):
     with torch.no_grad():
         wanted = theirs(**inputs)
     batch = minibert.Batch.pack([item.encodings[0] for item in items])
+    for_tokens = tensors.masked_lm_weights(ours)
+    for_pairs = tensors.sentence_weights(ours, tensors.NEXT_SENTENCE)
     for backend in "numpy", "cpu":
         with minibert.use(backend):
             hidden, _ = ours.encode(batch)
-            logits, _ = masked_lm_head(ours, hidden, np.arange(len(hidden)))
-            pair_logits, _ = next_sentence_head(ours, hidden, batch)
+            logits, _ = masked_lm_head(hidden, np.arange(len(hidden)), for_tokens, ours.config)
+            pair_logits, _ = next_sentence_head(hidden, batch, for_pairs, ours.config)
         assert_close(logits, wanted.prediction_logits[inputs["attention_mask"]].numpy(), 1e-3)
         assert_close(pair_logits, wanted.seq_relationship_logits.numpy(), 1e-3)
 
@@ -60,7 +63,7 @@ def test_states_and_gradients_in_float64(name, transformers, torch):
         assert_close(state, other[inputs["attention_mask"]].detach().numpy(), 1e-8)
     assert_close(record[-1][0], wanted.attentions[-1][0].detach().numpy(), 1e-8)
     wanted.loss.backward()
-    pretraining_loss(ours, items, items, None)[1](1.0)
+    MaskedLM.loss(ours, items, items, None)[1](1.0)
     assert_same_tensors(ours, theirs, "grad", 1e-8)
 
 
@@ -74,7 +77,7 @@ def test_ten_adamw_steps(transformers, torch):
     mine, other = minibert.AdamW(ours.parameters), torch.optim.AdamW(groups, lr=1e-3, eps=1e-6)
     schedule = transformers.get_linear_schedule_with_warmup(other, 2, 10)
     for step in range(10):
-        pretraining_loss(ours, items, items, None)[1](1.0)
+        MaskedLM.loss(ours, items, items, None)[1](1.0)
         mine.step(learning_rate(step, 10, 1e-3, 0.2))
         theirs(**inputs).loss.backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1.0)

@@ -5,18 +5,17 @@ import numpy as np
 import pytest
 
 import minibert
-from minibert.io.hub import ALIASES
+from minibert.architectures.masked_lm import Hidden, MaskedLM
+from minibert.architectures.tensors import masked_lm_weights
+from minibert.checkpoints.formats import aliases
 from minibert.model.heads import masked_lm_head
-from minibert.relatives.albert import ALBERT
-from minibert.relatives.gpt import GPT
-from minibert.relatives.roberta import RoBERTa
-from minibert.tasks.language_modelling import LanguageModelling
-from minibert.tasks.pretraining import Targets, pretraining_loss
+from minibert.relatives.gpt import NextToken
+from minibert.workflows.tasks.task import infer
 from tests.helpers import TASKS, assert_close, items_for, tuned
 from tests.peers.bridge import assert_same_tensors, padded
 
 pytestmark = pytest.mark.peers
-KINDS = {"gpt2": GPT, "roberta": RoBERTa, "albert": ALBERT}
+KINDS = {"gpt2": "gpt", "roberta": "roberta", "albert": "albert"}
 EACH = pytest.mark.parametrize("name", KINDS)
 TEXTS = [("The ferry crosses the lake at dawn.", "It carries the the mail."), ("Snow fell.", None)]
 tokenizer_of = functools.cache(minibert.load_tokenizer)
@@ -30,7 +29,7 @@ def both(name, transformers, dtype):
     kind = (
         transformers.AutoModelForCausalLM if name == "gpt2" else transformers.AutoModelForMaskedLM
     )
-    theirs = kind.from_pretrained(ALIASES[name], attn_implementation="eager", dtype=dtype).eval()
+    theirs = kind.from_pretrained(aliases()[name], attn_implementation="eager", dtype=dtype).eval()
     if name == "albert":  # its file has two output biases, and only the decoder's is used
         theirs.predictions.bias = theirs.predictions.decoder.bias
     ours = minibert.load(name, dtype=dtype)
@@ -41,8 +40,8 @@ def both(name, transformers, dtype):
 def small(name):
     """A very small model of that kind, with the real tokenizer."""
     sizes = {"hidden_size": 8, "layers": 2, "heads": 2, "feed_forward_size": 12, "positions": 160}
-    config = KINDS[name]._fit(minibert.Config(vocab_size=len(tokenizer_of(name)), **sizes))
-    model = KINDS[name].create(config, tokenizer_of(name))
+    config = minibert.Config(vocab_size=len(tokenizer_of(name)), **sizes)
+    model = minibert.Model.create(config, tokenizer_of(name), architecture=KINDS[name])
     with model.parameters.flat.edit() as values:
         values += 0.2 * np.random.default_rng(0).standard_normal(values.shape)
     return model
@@ -67,14 +66,16 @@ def test_logits_in_float32(name, transformers, torch):
     for backend in "numpy", "cpu":
         with minibert.use(backend):
             if name == "gpt2":
-                logits, _ = ours._guess(batch, rows + 1)
+                logits, _ = NextToken.guess(ours, batch, rows + 1)
             else:
-                logits, _ = masked_lm_head(ours, ours.encode(batch)[0], rows)
+                logits, _ = masked_lm_head(
+                    ours.encode(batch)[0], rows, masked_lm_weights(ours), ours.config
+                )
         assert_close(logits, wanted, 1e-3)
     if name != "gpt2":
         guess = minibert.fill_mask(ours, "Paris is the [MASK] of France.")[0][0]
         text = f"Paris is the {ours.tokenizer.vocabulary[ours.tokenizer.mask_id]} of France."
-        other = transformers.pipeline("fill-mask", theirs, tokenizer=ALIASES[name])(text)[0]
+        other = transformers.pipeline("fill-mask", theirs, tokenizer=aliases()[name])(text)[0]
         assert guess["token"] == other["token_str"].strip() == "capital"
         assert_close(guess["probability"], other["score"], 1e-4)
 
@@ -93,8 +94,8 @@ def test_states_and_gradients_in_float64(name, transformers, torch):
     targets = [np.array(e.ids)[at] + (name != "gpt2") for e, at in zip(encodings, places)]
     logits = [rows[at - (name == "gpt2")] for rows, at in zip(wanted.logits, places)]
     other = torch.nn.functional.cross_entropy(torch.cat(logits), torch.tensor(np.hstack(targets)))
-    items = [minibert.Item([e], Targets(*t, None)) for e, *t in zip(encodings, places, targets)]
-    ours_loss = LanguageModelling(None, None, None).loss if name == "gpt2" else pretraining_loss
+    items = [minibert.Item([e], Hidden(*t, None)) for e, *t in zip(encodings, places, targets)]
+    ours_loss = NextToken(None, None, None).loss if name == "gpt2" else MaskedLM.loss
     loss, backward = ours_loss(ours, items, items, None)
     assert_close(loss, other.item(), 1e-8)
     other.backward()
@@ -107,9 +108,9 @@ def test_states_and_gradients_in_float64(name, transformers, torch):
 def test_greedy_text_is_identical(transformers):
     ours, theirs = (
         minibert.load("gpt2"),
-        transformers.GPT2LMHeadModel.from_pretrained(ALIASES["gpt2"]),
+        transformers.GPT2LMHeadModel.from_pretrained(aliases()["gpt2"]),
     )
-    tokenizer = transformers.AutoTokenizer.from_pretrained(ALIASES["gpt2"])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(aliases()["gpt2"])
     for text in "The ferry left at dawn , and", "Snow closed the café on Monday.\nTL;DR:":
         ids = theirs.generate(
             **tokenizer(text, return_tensors="pt"), max_new_tokens=12, do_sample=False
@@ -122,7 +123,7 @@ def test_greedy_text_is_identical(transformers):
 def test_tokenizers_agree_before_and_after_saving(name, tmp_path, transformers):
     minibert.save(small(name), tmp_path)
     pairs = [*TEXTS, ("  Naïve 🙂 犬,\tx\n", "don't"), ("a b " * 30, "c d " * 9)]
-    for source in ALIASES[name], tmp_path:
+    for source in aliases()[name], tmp_path:
         ours = minibert.load_tokenizer(source)
         theirs = transformers.AutoTokenizer.from_pretrained(source)
         for text, pair in pairs:
@@ -148,7 +149,7 @@ def test_fine_tuned_folders_open_in_transformers(name, task_name, tmp_path, tran
     wanted = (
         torch.stack([out.start_logits, out.end_logits], -1) if task_name == "qa" else out.logits
     )
-    got = np.concatenate(task._infer(ours, items))
+    got = np.concatenate(infer(task, ours, items))
     assert_close(got, (wanted[mask] if task.per_token else wanted.reshape(got.shape)).numpy(), 1e-8)
 
     # Other people's folders have no note from us, and say what they are for in their class's name.

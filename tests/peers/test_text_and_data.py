@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minibert
-from minibert.io.cache import cache_folder
-from minibert.io.datasets import catalogue, find_data
-from minibert.io.hub import find_model
-from minibert.io.text_files import TextFile
-from minibert.tasks.classify import Classify
-from minibert.tasks.tag import Tag
+from minibert.checkpoints.hub import find_model
+from minibert.data.cache import cache_folder
+from minibert.data.datasets import catalogue, find_data
+from minibert.data.text_files import TextFile
+from minibert.workflows.tasks.classify import Classify
+from minibert.workflows.tasks.tag import Tag
 
 pytestmark = pytest.mark.peers
 VOCABULARIES = ["base", "google-bert/bert-base-cased", "chinese"]

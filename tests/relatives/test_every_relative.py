@@ -8,13 +8,14 @@ import pytest
 
 import minibert
 from minibert import MinibertError, Settings
+from minibert.architectures.architecture import body_shapes
+from minibert.data.corpus import Corpus
 from minibert.gradcheck.conformance import check_case
 from minibert.gradcheck.model_cases import CONFIG, EXAMPLES, TOKENIZER, small_model
 from minibert.gradcheck.relative_cases import distillation, objectives, relative_cases
-from minibert.io.corpus import Corpus
-from minibert.relatives.roberta import RoBERTa
-from minibert.tasks.pairs import IS_NEXT, Swapper
-from minibert.training.loop import accumulate_gradients
+from minibert.pretraining.pairs import IS_NEXT
+from minibert.relatives.albert import SentenceOrder
+from minibert.training.loop import loss_of_part, parts_of
 from minibert.training.run_folder import RunFolder
 from tests.helpers import TASKS, assert_close, sample_tokenizer, small_relative, tuned
 
@@ -30,7 +31,7 @@ def weights(model):
 @pytest.mark.parametrize("task", TASKS)
 def test_each_task_trains_saves_and_predicts(architecture, task, tmp_path):
     if architecture == "roberta":
-        start = small_model({}, kind=RoBERTa, config=RoBERTa._fit(CONFIG))
+        start = small_model({}, architecture="roberta")
     else:
         start = small_relative(architecture)
     examples, settings = EXAMPLES[task], Settings(steps=2, warmup=0)
@@ -50,7 +51,9 @@ def test_frozen_features_and_embeddings(architecture):
     start = small_relative(architecture)
     result, states = tuned("tag", start, frozen=True), start.config.layers + 1
     before, after = weights(start), weights(result.model)
-    assert all(before[name] == after[name] for name in start._body_shapes(start.config))
+    assert all(
+        before[name] == after[name] for name in body_shapes(start.architecture, start.config)
+    )
     assert len(set(result.metrics["layer_mix"])) == states
     texts = ["The ferry left at dawn.", "Snow."]
     vectors = minibert.embed(start, texts, layers=range(states))
@@ -109,7 +112,11 @@ def test_the_parts_of_a_step_add_up_to_the_whole():
         keys, results = minibert.dropout_keys(0, 0, len(items)), []
         for parts in 1, 2, len(items):
             model.parameters.flat.grad = 0
-            loss = accumulate_gradients(model, objective, items, keys, parts, 1.0)
+            loss = 0
+            for part in parts_of(len(items), parts):
+                share, backward = loss_of_part(model, objective, items, keys, part)
+                backward(1.0)
+                loss += share
             results.append(np.append(model.parameters.flat.grad, loss))
         assert np.abs(results[0][:-1]).max() > 1e-3, name
         assert_close(results[1:], [results[0]] * 2, 1e-5)
@@ -159,7 +166,7 @@ def test_albert_has_one_layer_however_deep_and_learns_sentence_order():
 
     rng = np.random.default_rng(0)
     with Corpus([(0, "a b"), (0, "c"), (0, "d e")], TOKENIZER, room=9) as corpus:
-        pairs = [Swapper(corpus, np.arange(1))(0, rng) for _ in range(200)]
+        pairs = [SentenceOrder(corpus, np.arange(1), TOKENIZER).pair(0, rng) for _ in range(200)]
     for a, b, label in pairs:
         in_order = np.concatenate([a, b] if label == IS_NEXT else [b, a])
         assert TOKENIZER.decode(in_order) == "a b c d e"

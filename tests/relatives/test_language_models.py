@@ -5,14 +5,14 @@ import pytest
 
 import minibert
 from minibert import Batch, MinibertError, Settings
+from minibert.architectures.language_modelling import LanguageModelling
+from minibert.data.corpus import Corpus
 from minibert.gradcheck.cases import Sizes, operation_cases
 from minibert.gradcheck.conformance import check_case
 from minibert.gradcheck.model_cases import TOKENIZER
-from minibert.io.corpus import Corpus
 from minibert.ops import Dense
-from minibert.relatives.lstm import LstmWeights, lstm
-from minibert.relatives.word2vec import WINDOW
-from minibert.tasks.language_modelling import LanguageModelling, NegativeSampling
+from minibert.ops.lstm import LstmWeights, lstm
+from minibert.relatives.word2vec import WINDOW, NegativeSampling
 from tests.helpers import assert_close, small_relative
 
 LENGTHS = np.array([12, 3, 6])
@@ -33,11 +33,11 @@ def test_no_guess_sees_its_own_target_and_each_sees_all_that_it_may(architecture
     sequence = np.repeat(np.arange(3), LENGTHS)
     rows = np.flatnonzero((batch.positions > 0) & (batch.positions < LENGTHS[sequence] - 1))
     with minibert.use(backend):
-        before, _ = model._guess(batch, rows)
+        before, _ = model.architecture.pretraining.guess(model, batch, rows)
         assert np.isfinite(before).all()
         for changed in range(len(ids)):
-            after, _ = model._guess(
-                replace(batch, ids=np.where(ids == ids[changed], 99, ids)), rows
+            after, _ = model.architecture.pretraining.guess(
+                model, replace(batch, ids=np.where(ids == ids[changed], 99, ids)), rows
             )
             together = sequence[rows] == sequence[changed]
             wanted = [together & rule(changed - rows) for rule in MAY_SEE[architecture]]

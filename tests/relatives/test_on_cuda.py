@@ -4,7 +4,6 @@ import pytest
 
 import minibert
 from minibert.gradcheck.model_cases import CONFIG, EXAMPLES, TOKENIZER, small_model
-from minibert.relatives.roberta import RoBERTa
 from tests.helpers import assert_close
 
 pytestmark = pytest.mark.ptx
@@ -48,7 +47,7 @@ def test_pretraining_then_fine_tuning(architecture, precision, tolerance, tmp_pa
 
 
 def test_several_tasks_then_distillation():
-    start = small_model({}, kind=RoBERTa, config=RoBERTa._fit(CONFIG))
+    start = small_model({}, architecture="roberta")
     tasks = {name: (name, examples, examples) for name, examples in EXAMPLES.items()}
 
     def run():

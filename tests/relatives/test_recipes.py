@@ -11,9 +11,9 @@ from minibert import MinibertError, Settings
 from minibert.gradcheck.model_cases import CONFIG, EXAMPLES, TOKENIZER, small_model
 from minibert.gradcheck.relative_cases import distillation
 from minibert.parameters import Parameters
-from minibert.relatives.distilbert import matching_layers, soft_target_loss
-from minibert.relatives.ulmfit import LayerwiseAdamW, levels_below_head
-from minibert.tasks.distillation import Recipe
+from minibert.training.distillation import matching_layers, soft_target_loss
+from minibert.training.ulmfit import LayerwiseAdamW, levels_below_head
+from minibert.workflows.distillation import Recipe
 from tests.helpers import TASKS, assert_close, small_relative, tuned
 
 LEVELS = ["classifier.bias", "encoder.layer.1.a", "encoder.layer.0.a", "embeddings.a"]
@@ -30,7 +30,7 @@ def moves(updates, **options):
     optimizer, path = LayerwiseAdamW(parameters, rate_of=lambda name: 1, eps=0, **options), []
     for _ in range(updates):
         parameters.flat.grad = -0.1
-        optimizer.step(1.0)
+        optimizer.update(1.0, gradient_scale=1)
         path.append(parameters.flat.value.copy())
     return np.diff(path, axis=0, prepend=0)
 

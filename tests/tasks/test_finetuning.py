@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 import minibert
 from minibert import Example, MinibertError, Settings
 from minibert.gradcheck.model_cases import TOKENIZER
-from minibert.tasks.classify import Classify
-from minibert.tasks.data import hold_out
-from minibert.tasks.entities import to_iob2
-from minibert.tasks.qa import QuestionAnswering, best_span
-from minibert.tasks.tag import Tag
+from minibert.tasks.qa import best_span
+from minibert.workflows.examples import hold_out
+from minibert.workflows.tasks.classify import Classify
+from minibert.workflows.tasks.entities import to_iob2
+from minibert.workflows.tasks.qa import QuestionAnswering
+from minibert.workflows.tasks.tag import Tag
 from tests.helpers import TASKS, assert_close, items_for, tuned
 
 HEADLINES = dict(zip(TASKS, ["accuracy", "spearman", "f1", "exact_match", "accuracy"]))

@@ -5,11 +5,12 @@ import pytest
 
 import minibert
 from minibert import Config, MinibertError, Settings
+from minibert.architectures.masked_lm import MaskedLM
+from minibert.architectures.pretraining import Options
+from minibert.data.corpus import Corpus
 from minibert.gradcheck.model_cases import TOKENIZER
-from minibert.io.corpus import Corpus
-from minibert.tasks.masking import Masker
-from minibert.tasks.pairs import IS_NEXT, Pairer
-from minibert.tasks.pretraining import Pretraining, pretraining_loss
+from minibert.pretraining.masking import choose_tokens, hide_tokens
+from minibert.pretraining.pairs import IS_NEXT
 from tests.helpers import sample_tokenizer
 
 SMALL = Config(hidden_size=32, layers=1, heads=2, feed_forward_size=64, positions=32)
@@ -18,9 +19,10 @@ SMALL = Config(hidden_size=32, layers=1, heads=2, feed_forward_size=64, position
 def test_fifteen_percent_at_80_10_10_and_never_a_special_token():
     tokenizer, rng, fates = sample_tokenizer(), np.random.default_rng(0), Counter()
     ids = np.array([*tokenizer.encode("a " * 50, "a " * 50).ids, tokenizer.pad_id])
-    masker = Masker(tokenizer)
+    vocabulary = MaskedLM(None, None, tokenizer).vocabulary
     for _ in range(600):
-        seen, positions, originals = masker(ids, rng)
+        positions = choose_tokens(ids, vocabulary, Options().mask_rate, rng)
+        seen, originals = hide_tokens(ids, positions, vocabulary, rng), ids[positions]
         assert len(set(positions)) == 15 and set(originals) == {ids[1]}
         assert (np.delete(seen, positions) == np.delete(ids, positions)).all()
         fates.update(
@@ -30,23 +32,27 @@ def test_fifteen_percent_at_80_10_10_and_never_a_special_token():
     assert fates["same"] / 9000 == pytest.approx(0.1, abs=0.015)
 
 
+def chosen_in(text, whole_word, rate=0.15):
+    with Corpus([(0, text)], TOKENIZER, room=20) as corpus:
+        objective = MaskedLM(corpus, np.arange(1), TOKENIZER, Options(rate, whole_word))
+        items = objective.items(np.zeros(60, int), np.random.default_rng(0))
+    return {tuple(item.target.positions) for item in items}
+
+
 @pytest.mark.parametrize("whole_word", [False, True])
 def test_at_least_one_token_is_masked(whole_word):
-    ids = np.array(TOKENIZER.encode("a").ids)
-    assert Masker(TOKENIZER, 0.15, whole_word)(ids, np.random.default_rng(0)).positions == [1]
+    assert chosen_in("a", whole_word) == {(1,)}
 
 
 def test_whole_words_are_masked_together():
-    ids, masker = np.array(TOKENIZER.encode("cab d ea").ids), Masker(TOKENIZER, 0.15, True)
-    chosen = {tuple(masker(ids, np.random.default_rng(seed)).positions) for seed in range(40)}
-    assert chosen == {(1, 2, 3), (4,), (5, 6)}
+    assert chosen_in("cab d ea", whole_word=True) == {(1, 2, 3), (4,), (5, 6)}
 
 
 def test_half_the_pairs_follow_and_the_rest_come_from_another_document():
     lines = [(n, f"{letter} " * 3) for n, letter in enumerate("abc") for _ in range(5)]
     rng, labels = np.random.default_rng(0), []
     with Corpus(lines, TOKENIZER, room=7) as corpus:
-        pairer = Pairer(corpus, np.arange(len(corpus)))
+        pairer = MaskedLM(corpus, np.arange(len(corpus)), TOKENIZER).pair
         for index in list(range(len(corpus))) * 100:
             a, b, label = pairer(index, rng)
             assert (a[0] == b[0]) == (label == IS_NEXT == 0) and len(a) + len(b) <= 7
@@ -67,10 +73,10 @@ def test_both_next_sentence_classes_give_gradient(model, label):
     tokenizer = model.tokenizer
     with Corpus(enumerate(["the ferry left", "the mill turned"]), tokenizer, 20) as corpus:
         both = np.arange(2)
-        objective = Pretraining(corpus, both, tokenizer, Masker(tokenizer), Pairer(corpus, both))
+        objective = MaskedLM(corpus, both, tokenizer, Options(paired=True))
         drawn = objective.items(np.zeros(20, int), np.random.default_rng(0))
-    items = [item for item in drawn if item.target.next_sentence == label]
-    pretraining_loss(model, items, items, None)[1](1.0)
+    items = [item for item in drawn if item.target.pair_label == label]
+    MaskedLM.loss(model, items, items, None)[1](1.0)
     assert model.parameters["cls.seq_relationship.bias"].grad[label] < -0.1
 
 

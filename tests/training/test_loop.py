@@ -6,8 +6,8 @@ import pytest
 
 import minibert
 from minibert import MinibertError, Settings
-from minibert.backends import REFERENCES
 from minibert.parameters import Parameters
+from minibert.swapping import REFERENCES
 from minibert.training.schedule import learning_rate
 from tests.helpers import TASKS, assert_close, tuned
 
@@ -36,7 +36,8 @@ def test_the_first_adamw_step_by_hand():
     optimizer = minibert.AdamW(parameters, weight_decay=0.5, rate_of=lambda n: n != "frozen")
     assert optimizer.step(0.1) == 5
     assert_close(parameters.flat.value, [1 - 0.1 - 0.05, 1 - 0.05, 1 + 0.1, 1], 1e-6)
-    assert_close(optimizer._mean, [0.06, 0, -0.08, 0], 1e-6)  # of the clipped gradient
+    mean = optimizer._guard.optimizer.mean
+    assert_close(mean, [0.06, 0, -0.08, 0], 1e-6)  # of the clipped gradient
     assert not parameters.flat.grad.any()
 
 

@@ -16,7 +16,7 @@ SETTINGS = Settings(epochs=3, batch_size=20, lr=1e-2, max_length=24)
 KILLED = """
 import os, sys
 from minibert.cli import main
-from minibert.io import tensors
+from minibert.checkpoints import tensors
 save_file, saves = tensors.save_file, []
 def die_while_saving(arrays, path, metadata):
     saves.append(path)
@@ -97,7 +97,7 @@ def test_a_different_run_is_refused_and_a_full_disk_loses_nothing(folder, tmp_pa
         path.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("minibert.io.tensors.save_file", fill_the_disk)
+    monkeypatch.setattr("minibert.checkpoints.tensors.save_file", fill_the_disk)
     with pytest.raises(MinibertError, match="No space left"):
         finetune(folder, tmp_path, resume=True, save_every=1)
     assert weights(tmp_path / "checkpoint") == saved

@@ -1,38 +1,37 @@
 """The `cpu` backend: Numba kernels for float32.
 
 Read `tiles` and `gemm` first, then any of the fused kernels. `simd`, `threads`, `launch`,
-`compiler` and `buffers` are the machinery beneath them.
+`compiler`, `numba_private` and `buffers` are the machinery beneath them.
 """
 
-from collections.abc import Callable
-from typing import Any
+import functools
 
-from minibert_kernels.cpu import adamw, attention, embedding, feed_forward, norm, products, softmax
-from minibert_kernels.cpu.buffers import checking
-from minibert_kernels.cpu.machine import INSTRUCTIONS, THREADS
-from minibert_kernels.cpu.roofline import roofline
-
-__all__ = ["KERNELS", "checking", "describe", "roofline"]
-
-KERNELS: dict[str, Callable[..., Any]] = {
-    "matmul": products.matmul,
-    "linear": products.linear,
-    "embedding": embedding.embedding,
-    "take_rows": embedding.take_rows,
-    "softmax": softmax.softmax,
-    "cross_entropy": softmax.cross_entropy,
-    "attention": attention.attention,
-    "gelu": feed_forward.gelu,
-    "gelu_tanh": feed_forward.gelu_tanh,
-    "feed_forward": feed_forward.feed_forward,
-    "dropout": norm.dropout,
-    "layer_norm": norm.layer_norm,
-    "add_and_norm": norm.add_and_norm,
-    "gradient_norm": adamw.gradient_norm,
-    "adamw_update": adamw.adamw_update,
-}
+from minibert_kernels.backend import Backend
+from minibert_kernels.cpu.settings import asked_gemm
+from minibert_kernels.launcher import usable_cores
 
 
-def describe() -> str:
-    gemm = {"own": "our own GEMM", "blas": "BLAS"}[products.chosen_gemm()]
-    return f"Numba, {INSTRUCTIONS}, {THREADS} thread(s), products by {gemm}"
+def load() -> Backend:
+    usable_cores()  # each of these raises a ValueError for a mistake in the user's settings
+    asked_gemm()
+    backend = _compiled()
+    if isinstance(backend, str):
+        raise ImportError(backend)
+    return backend
+
+
+@functools.cache
+def _compiled() -> Backend | str:
+    """The backend, or why not. A Numba that has changed beneath us can fail in any way."""
+    try:
+        import numba
+    except ImportError as error:
+        return f"Numba does not load ({error})."
+    try:
+        from minibert_kernels.cpu import backend, trial
+
+        trial.run()
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0][:200]
+        return f"its kernels do not compile with Numba {numba.__version__} ({cause})."
+    return backend.Cpu()

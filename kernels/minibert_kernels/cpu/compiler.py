@@ -8,12 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 
 from minibert_kernels.cpu.machine import INSTRUCTIONS
+from minibert_kernels.cpu.numba_private import from_cache, global_compiler_lock
 from minibert_kernels.interface import log
 
 # No exceptions and no reference counts: kernels see only numbers and raw pointers.
@@ -48,8 +45,9 @@ def compile_function(function: Callable[..., Any], signature: Any) -> int:
     with global_compiler_lock:
         before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
         try:
-            if address := _cached(function, signature):
-                return address
+            if cached := from_cache(function, signature):
+                _alive.append(cached)
+                return cached[0]
             if not _announced:
                 log.info("Compiling CPU kernels for this machine: some seconds, and only once.")
             _announced.append(function)
@@ -62,18 +60,3 @@ def compile_function(function: Callable[..., Any], signature: Any) -> int:
             numba.config.CACHE_DIR = before
     _alive.append(compiled)
     return compiled.address
-
-
-def _cached(function: Callable[..., Any], signature: Any) -> int | None:
-    """Numba would first import its whole library of compilable functions, which triples the wait.
-
-    This goes by private names, so any failure just leaves the job to the public way.
-    """
-    try:
-        context = cpu_target.target_context
-        rtsys.initialize(context)
-        result = FunctionCache(function)._load_overload(signature, context)
-        _alive.append(result)
-        return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
-    except Exception:
-        return None

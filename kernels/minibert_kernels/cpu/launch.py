@@ -49,6 +49,10 @@ class Kernel:
                 raise TypeError(f"{self._body.__name__} needs contiguous {dtype} at {index}")
         pool().run(self._address, tasks, self._pack(*words), scratch)
 
+    def compile(self) -> int:
+        """The address of its machine code. A launch would see to this by itself."""
+        return self._address
+
     @functools.cached_property
     def _address(self) -> int:
         # A fresh copy of _entry whose globals name this kernel: Numba cannot cache a closure.

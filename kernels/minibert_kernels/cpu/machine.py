@@ -3,8 +3,8 @@
 import platform
 
 import numba
-from numba.core.codegen import get_host_cpu_features
 
+from minibert_kernels.cpu.numba_private import get_host_cpu_features
 from minibert_kernels.launcher import usable_cores
 
 if numba.config.DISABLE_JIT:

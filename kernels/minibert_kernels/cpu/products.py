@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import time
 import weakref
 
@@ -13,18 +12,16 @@ from minibert_kernels.cpu.compiler import cache_folder
 from minibert_kernels.cpu.gemm import gemm, pack_whole
 from minibert_kernels.cpu.launch import Kernel, dense, suits
 from minibert_kernels.cpu.machine import INSTRUCTIONS, THREADS, WIDE
+from minibert_kernels.cpu.settings import asked_gemm
 from minibert_kernels.cpu.simd import Floats, load_wide, store
 from minibert_kernels.cpu.threads import pool
 from minibert_kernels.interface import Array, Parameter, Result, covers
-
-if os.environ.get("MINIBERT_GEMM", "") not in ("", "own", "blas"):
-    raise ValueError("MINIBERT_GEMM must be own or blas")
 
 
 @functools.cache
 def chosen_gemm() -> str:
     """Either "own" or "blas". The answer is kept on disk, so that two runs round alike."""
-    choice = os.environ.get("MINIBERT_GEMM") or ("" if "AVX" in INSTRUCTIONS else "blas")
+    choice = asked_gemm() or ("" if "AVX" in INSTRUCTIONS else "blas")
     note = cache_folder() / f"gemm-on-{THREADS}-threads"
     if not choice:
         with contextlib.suppress(OSError):

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from minibert_kernels.cpu.machine import LANES, WIDE
+from minibert_kernels.cpu.numba_private import alloca_once, get_or_insert_function, voidptr_t
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
@@ -53,7 +53,7 @@ _HASHES = VectorType(types.uint32, LANES)
 
 def _llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), args)
+    return builder.call(get_or_insert_function(builder.module, kind, f"llvm.{name}"), args)
 
 
 def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
@@ -120,7 +120,7 @@ def _loader(kind: VectorType) -> Any:
     def load(_: Any, pointer: Any, count: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             address, count = builder.bitcast(args[0], kind.llvm.as_pointer()), args[1]
-            result = cgutils.alloca_once(builder, kind.llvm)
+            result = alloca_once(builder, kind.llvm)
             whole = builder.icmp_signed(">=", count, count.type(kind.lanes))
             with builder.if_else(whole, likely=True) as (then, otherwise):
                 with then:
@@ -237,7 +237,7 @@ def prefetch(_: Any, pointer: Any) -> Any:
     """Start fetching a cache line into L2. Any address is allowed."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(args[0], cgutils.voidptr_t)
+        address = builder.bitcast(args[0], voidptr_t)
         _llvm(builder, "prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
 
     return types.void(pointer), emit

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from minibert_kernels.cpu import buffers
 from minibert_kernels.cpu.compiler import compile_function, helper
 from minibert_kernels.cpu.machine import IS_X86, THREADS
+from minibert_kernels.cpu.numba_private import get_or_insert_function
 
 # Places on the board. The two counters have a cache line each.
 _UNCLAIMED, _FINISHED = 0, 8
@@ -77,7 +77,7 @@ def _pause(_: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if IS_X86:
             kind, name = ir.FunctionType(ir.VoidType(), []), "llvm.x86.sse2.pause"
-            builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [])
+            builder.call(get_or_insert_function(builder.module, kind, name), [])
 
     return types.void(), emit
 

@@ -1,1 +1,12 @@
 """GPU kernels: `ladders`, in Numba CUDA, to learn from; `backend`, in CUDA C++, for speed."""
+
+from minibert_kernels.backend import Backend
+
+
+def load() -> Backend:
+    from minibert_kernels.cuda.diagnosis import require_device
+
+    require_device()
+    from minibert_kernels.cuda.backend import Cuda
+
+    return Cuda()

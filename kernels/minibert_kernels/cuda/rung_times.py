@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cupy
@@ -12,7 +12,7 @@ from minibert_kernels.cuda import ladders
 
 
 def time_rungs(
-    peers: dict[str, Callable[..., Any]], size: int = 2048, rounds: int = 5
+    peers: Mapping[str, Callable[..., Any]], size: int = 2048, rounds: int = 5
 ) -> list[dict[str, Any]]:
     """Forward only, interleaved. `slowdown` is the rung's time over its peer's."""
     rng, length = np.random.default_rng(0), min(size, 128)

@@ -2,15 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from contextlib import nullcontext
+from types import MappingProxyType
 from typing import Any
 
 import greenlet
 
+from minibert_kernels.backend import Backend
 from minibert_kernels.cuda import ladders
 from minibert_kernels.gpu import emulating
-
-checking = nullcontext  # the emulator always checks
 
 
 def _emulated(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,5 +27,11 @@ def _emulated(operation: Callable[..., Any]) -> Callable[..., Any]:
 KERNELS = {name: _emulated([*rungs.values()][-1]) for name, rungs in ladders.RUNGS.items()}
 
 
-def describe() -> str:
-    return f"the CUDA ladders' top rungs, emulated with greenlet {greenlet.__version__}"
+class Emulator(Backend):
+    name = "emulator"
+    kernels = MappingProxyType({"float32": KERNELS})
+    emulated = True
+    keeps_attention_weights = False
+
+    def describe(self) -> str:
+        return f"the CUDA ladders' top rungs, emulated with greenlet {greenlet.__version__}"

@@ -8,15 +8,17 @@ from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import Any
 
-from minibert import backends, parameters, randomness
+from minibert import backends, parameters, randomness, swapping
 from minibert.course.running import wire
 from minibert.messages import MinibertError, quoted
 
-_LIBRARY = os.path.dirname(backends.__file__) + os.sep
+_LIBRARY = os.path.dirname(swapping.__file__) + os.sep
 _KERNELS = f"{os.sep}minibert_kernels{os.sep}"
 # Parameters, Noise, the functions that a check passes in and the emulator are tools, not answers.
 _TOOLS = (
-    *(str(module.__file__) for module in (backends, parameters, randomness, wire)),
+    *(str(module.__file__) for module in (swapping, parameters, randomness, wire)),
+    os.path.dirname(backends.__file__) + os.sep,
+    f"{_KERNELS}backend.py",
     f"{_KERNELS}gpu.py",
     f"{_KERNELS}emulator",
 )
@@ -43,7 +45,7 @@ class Guard:
         def watch(frame: FrameType, event: str, arg: Any) -> None:
             code, caller = frame.f_code, frame.f_back
             if _is_answer(code) and (frame.f_globals["__name__"], _name(code)) not in self._allowed:
-                while caller and caller.f_code.co_filename == backends.__file__:  # @swappable
+                while caller and caller.f_code.co_filename == swapping.__file__:  # @swappable
                     caller = caller.f_back
                 # What an allowed function calls in turn is its own business.
                 if not caller or caller is here or not _is_library(caller.f_code):

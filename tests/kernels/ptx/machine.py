@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from minibert import backends
+from minibert.backends import loading
 from minibert_kernels import gpu
 from tests.kernels.ptx import compilers, execute, strict_cupy, translate
 
@@ -37,12 +37,17 @@ def launch_numba(dispatcher, shape):
     return run
 
 
+def forget_the_backends(patch):
+    for name, empty in ("_loaded", {}), ("_broken", {}), ("_warned", set()):
+        patch.setattr(loading, name, empty)
+
+
 @contextmanager
 def pretend_gpu():
     cuda = gpu._numba_cuda()
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", strict_cupy)
-        patch.setattr(backends, "_problems", {})
+        forget_the_backends(patch)
         patch.setattr(gpu, "has_gpu", lambda: True)
         patch.setattr(cuda, "to_device", lambda x: NumbaArray(x.copy()))
         patch.setattr(cuda.dispatcher.CUDADispatcher, "__getitem__", launch_numba)

@@ -1,0 +1,61 @@
+"""What minibert may ask of a backend. The defaults are the answers of the NumPy reference."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from types import MappingProxyType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minibert_kernels.interface import Array
+
+Kernels: TypeAlias = Mapping[str, Callable[..., Any]]  # by the operation that each replaces
+
+
+class Backend:
+    name = "numpy"
+    kernels: Mapping[str, Kernels] = MappingProxyType({"float32": {}})  # for each precision
+    on_device = False  # do its arrays live outside the host's memory?
+    emulated = False  # if so, it is slow, and its checks use small sizes
+    keeps_attention_weights = True  # does its backward pass need the T x T matrices?
+
+    def describe(self) -> str:
+        """What it runs on."""
+        return "the NumPy reference"
+
+    def place(self, x: Any) -> Array:
+        """x, where this backend's arrays live."""
+        return x.get() if hasattr(type(x), "__cuda_array_interface__") else np.asarray(x)
+
+    def synchronize(self) -> None:
+        """Wait until all the work so far is done."""
+
+    def memory(self) -> int | None:
+        """The device's, in bytes. None stands for the host's."""
+        return None
+
+    def all_reduce_for(
+        self, rank: int, size: int, from_first: Callable[[bytes], bytes]
+    ) -> Callable[[Array], None] | None:
+        """A function that sums an array over a job's ranks, in place. None leaves that to MPI."""
+        return None
+
+    def checking(self) -> AbstractContextManager[None]:
+        """A block in which the kernels' missed and stray writes show, for the conformance suite."""
+        return nullcontext()
+
+    def explain(self, error: BaseException) -> str:
+        """The cause and the remedy, for a failure of its first use."""
+        return f"{type(error).__name__}: {error}"
+
+    def roofline(self) -> tuple[float, float] | None:
+        """The most operations, and bytes, a second. None if it is not worth timing."""
+        return None
+
+    def time_rungs(self) -> list[dict[str, Any]]:
+        """The timings of the teaching kernels that run on it."""
+        return []
+
+
+def load() -> Backend:
+    return Backend()

@@ -1,0 +1,41 @@
+"""The table of the `cpu` backend's kernels."""
+
+from collections.abc import Callable
+from types import MappingProxyType
+from typing import Any
+
+from minibert_kernels.backend import Backend
+from minibert_kernels.cpu import adamw, attention, embedding, feed_forward, norm, products, softmax
+from minibert_kernels.cpu.buffers import checking
+from minibert_kernels.cpu.machine import INSTRUCTIONS, THREADS
+from minibert_kernels.cpu.roofline import roofline
+
+KERNELS: dict[str, Callable[..., Any]] = {
+    "matmul": products.matmul,
+    "linear": products.linear,
+    "embedding": embedding.embedding,
+    "take_rows": embedding.take_rows,
+    "softmax": softmax.softmax,
+    "cross_entropy": softmax.cross_entropy,
+    "attention": attention.attention,
+    "gelu": feed_forward.gelu,
+    "gelu_tanh": feed_forward.gelu_tanh,
+    "feed_forward": feed_forward.feed_forward,
+    "dropout": norm.dropout,
+    "layer_norm": norm.layer_norm,
+    "add_and_norm": norm.add_and_norm,
+    "gradient_norm": adamw.gradient_norm,
+    "adamw_update": adamw.adamw_update,
+}
+
+
+class Cpu(Backend):
+    name = "cpu"
+    kernels = MappingProxyType({"float32": KERNELS})
+    keeps_attention_weights = False
+    checking = staticmethod(checking)
+    roofline = staticmethod(roofline)
+
+    def describe(self) -> str:
+        gemm = {"own": "our own GEMM", "blas": "BLAS"}[products.chosen_gemm()]
+        return f"Numba, {INSTRUCTIONS}, {THREADS} thread(s), products by {gemm}"

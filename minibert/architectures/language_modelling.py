@@ -1,0 +1,75 @@
+"""The pretraining of BERT's forerunners: guess every token of a passage, with no [MASK]."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from minibert.architectures.model import Model
+from minibert.architectures.pretraining import Pretraining
+from minibert.arrays import Array, Backward, LossBackward
+from minibert.backends import finite, to_host
+from minibert.data.items import Item, batches, lengths_in
+from minibert.model.batch import Batch
+from minibert.ops import cross_entropy
+from minibert.pretraining.pairs import lay_out
+
+
+class LanguageModelling(Pretraining):
+    """Each passage lies between [CLS] and [SEP].
+
+    Those two are never targets. They give the first and last tokens a state to be guessed from.
+    """
+
+    @staticmethod
+    @abstractmethod
+    def guess(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
+        """Score the vocabulary for the tokens in `rows`, without looking at them: (len(rows), V).
+
+        A model that guesses each token twice gives all its first guesses, then all its second.
+        """
+
+    def items(self, indices: Array, rng: np.random.Generator) -> list[Item]:
+        cls, sep = self.tokenizer.cls_id, self.tokenizer.sep_id
+        texts = (self.corpus.passage(index)[0] for index in self.passages[indices])
+        return [Item([self.encoding(*lay_out([ids], cls, sep))]) for ids in texts]
+
+    def loss(
+        self, model: Model, items: Sequence[Item], whole: Sequence[Item], keys: Array | None
+    ) -> tuple[Array, LossBackward[None]]:
+        batch = Batch.pack([item.encodings[0] for item in items], keys)
+        rows = target_rows(batch)
+        logits, logits_backward = self.guess(model, batch, rows)
+        guesses = len(logits) // len(rows)  # of each token
+        targets = np.tile(batch.ids[rows], guesses)
+        loss, loss_backward = cross_entropy(logits, targets, guesses * target_count(whole))
+        return loss, lambda dloss: logits_backward(loss_backward(dloss))
+
+    def scores(self, model: Model, held_out: Self) -> dict[str, Any]:
+        items = held_out.items_to_score()
+        scores = dict.fromkeys(["lm_loss", "unigram_loss", "lm_accuracy"], 0.0)
+        for some in batches(items, lengths_in):
+            batch = Batch.pack([item.encodings[0] for item in some], inference=True)
+            rows = target_rows(batch)
+            logits = self.corrected(self.guess(model, batch, rows)[0])
+            targets = np.tile(batch.ids[rows], len(logits) // len(rows))
+            share = len(rows) / target_count(items)
+            scores["lm_loss"] += share * float(finite(cross_entropy(logits, targets)[0]))
+            scores["unigram_loss"] -= share * float(np.log(self.frequencies[targets]).mean())
+            right = to_host(logits.argmax(axis=1)) == targets
+            scores["lm_accuracy"] += share * float(right.mean())
+        return scores | {"examples": len(items)}
+
+    def corrected(self, logits: Array) -> Array:
+        """The logits whose softmax is the model's probabilities."""
+        return logits
+
+
+def target_rows(batch: Batch) -> Array:
+    last = np.repeat(batch.lengths - 1, batch.lengths)
+    return np.flatnonzero((batch.positions > 0) & (batch.positions < last))
+
+
+def target_count(items: Sequence[Item]) -> int:
+    return sum(length - 2 for length in lengths_in(*items))

@@ -1,0 +1,84 @@
+"""How an architecture learns from plain text: a corpus's passages as the loop's Objective."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from minibert.arrays import Array, LossBackward, Shape
+from minibert.data.corpus import Corpus
+from minibert.data.items import Item
+from minibert.model.config import Config
+from minibert.randomness import generator
+from minibert.text.tokenizer import Encoding, Tokenizer
+
+if TYPE_CHECKING:
+    from minibert.architectures.model import Model
+
+_MOST_HELD_OUT = 5000  # passages to score
+
+
+class Options(NamedTuple):
+    mask_rate: float = 0.15
+    whole_word: bool = False
+    paired: bool = False
+
+
+class Pretraining(ABC):
+    masked: ClassVar[bool] = False  # does it use [MASK], and so the Options?
+    paired: ClassVar[bool] = False  # does it train on pairs, unless the user says not to?
+    pairs_mix_documents: ClassVar[bool] = False
+    left_to_right: ClassVar[bool] = False  # can the model then write?
+    loss_in_nats: ClassVar[bool] = True  # can the training loss be set beside the unigram's?
+
+    def __init__(
+        self, corpus: Corpus, passages: Array, tokenizer: Tokenizer, options: Options | None = None
+    ) -> None:
+        self.corpus, self.passages, self.tokenizer = corpus, passages, tokenizer
+        self.options = options or Options()
+
+    @staticmethod
+    @abstractmethod
+    def head_shapes(config: Config) -> dict[str, Shape]:
+        """The weights that only the guessing of tokens needs."""
+
+    @abstractmethod
+    def items(self, indices: Array, rng: np.random.Generator) -> list[Item]: ...
+
+    @abstractmethod
+    def loss(
+        self, model: Model, items: Sequence[Item], whole: Sequence[Item], keys: Array | None
+    ) -> tuple[Array, LossBackward[None]]: ...
+
+    @abstractmethod
+    def scores(self, model: Model, held_out: Self) -> dict[str, Any]:
+        """The loss on other passages, beside that of guessing from these ones' token counts."""
+
+    def __len__(self) -> int:
+        return len(self.passages)
+
+    def fingerprint(self) -> dict[str, Any]:
+        return {"the corpus's hash": self.corpus.fingerprint[:12]}
+
+    def held_out(self, passages: Array) -> Self:
+        """The same objective on other passages, to score."""
+        return type(self)(self.corpus, passages, self.tokenizer)
+
+    def items_to_score(self) -> list[Item]:
+        rng = generator(0, "held out")  # the same ones, with the same masks, for every run
+        return self.items(rng.permutation(len(self))[:_MOST_HELD_OUT], rng)
+
+    @cached_property
+    def frequencies(self) -> Array:
+        counts = np.ones(len(self.tokenizer))  # add one, so that no token is impossible
+        for index in self.passages:
+            np.add.at(counts, self.corpus.passage(index)[0], 1)
+        return counts / counts.sum()
+
+    def encoding(self, ids: Array, segments: Array) -> Encoding:
+        tokens = [self.tokenizer.vocabulary[index] for index in ids.tolist()]
+        return Encoding(tokens, ids.tolist(), segments.tolist(), [(0, 0)] * len(ids))

@@ -1,0 +1,44 @@
+"""Check a config's values once, when it is made, so that the model's own pages need not."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import fields
+from typing import Any, TypeVar
+
+from minibert.messages import MinibertError, listed
+
+_T = TypeVar("_T")
+_MAY_BE_ZERO = ("segments", "layers")
+
+
+def look_up(what: str, name: str, table: Mapping[str, _T]) -> _T:
+    if name not in table:
+        raise MinibertError(f"There is no {what} {name!r}; choose one of {listed(table)}.")
+    return table[name]
+
+
+def check_config(config: Any, activations: Collection[str]) -> None:
+    """A field's rule follows from its name or its default, so it holds for subclasses too."""
+    for field in fields(config):
+        name, value = field.name, getattr(config, field.name)
+        if name.endswith("activation"):
+            valid = isinstance(value, str) and value in activations
+            wanted = f"one of {listed(activations)}"
+        elif name.endswith(("dropout", "eps")):
+            valid = isinstance(value, int | float) and 0 <= value < 1
+            wanted = "at least 0 and less than 1"
+        elif type(field.default) is int:
+            least = int(field.default > 0 and name not in _MAY_BE_ZERO)
+            most = 1000 if name == "layers" else 10**7
+            valid = isinstance(value, int) and least <= value <= most
+            wanted = f"a whole number from {least} to {most:,}"
+        elif type(field.default) is float:
+            valid = isinstance(value, int | float) and abs(value) < float("inf")
+            wanted = "a number"
+        else:
+            continue
+        if not valid:
+            raise MinibertError(f"The model's {name} must be {wanted}, not {value!r}.")
+    if config.hidden_size % config.heads:
+        raise MinibertError(
+            f"A hidden size of {config.hidden_size} cannot be split into {config.heads} heads."
+        )

@@ -1,0 +1,148 @@
+"""Load and save models, as folders that transformers opens too."""
+
+import math
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from minibert.architectures.architecture import (
+    Architecture,
+    body_shapes,
+    head_shapes,
+    pretraining_shapes,
+)
+from minibert.architectures.model import Model, Purpose, model_class
+from minibert.architectures.tensors import task_shapes
+from minibert.arrays import Array, Shape
+from minibert.backends import current_backend, to_host
+from minibert.checkpoints.formats import format_in, format_of
+from minibert.checkpoints.hub import find_model
+from minibert.checkpoints.purpose import read_purpose, write_purpose
+from minibert.checkpoints.tensors import WEIGHTS, TensorFile, weight_files, write_tensors
+from minibert.checkpoints.tokenizer_files import load_tokenizer, read_object, save_tokenizer
+from minibert.data.files import PathLike, write_json
+from minibert.memory import require_memory
+from minibert.messages import MinibertError
+from minibert.model.config import Config
+from minibert.parameters import Parameters, span_of
+
+# Not parameters: the tied decoder is the token embeddings, and a run's state is for resuming.
+_IGNORED = ("cls.predictions.decoder.weight", "embeddings.position_ids", "optimizer.")
+
+
+def load(model: PathLike, *, dtype: DTypeLike = np.float32, backend: str = "numpy") -> Model:
+    """Open a folder, a name on the Hugging Face hub, or an alias such as "tiny" or "gpt2".
+
+    The weights go to where `backend` keeps its arrays, such as the GPU.
+    """
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise MinibertError(f"A model computes in float32 or float64, not {np.dtype(dtype)}.")
+    folder = find_model(model, weights=False)  # learn that we can run it before fetching those
+    if not (folder / "config.json").exists():
+        raise MinibertError(f"{folder} is not a model's folder: it has no config.json.")
+    stored = read_object(folder / "config.json")
+    try:
+        architecture, names = format_in(stored)
+        config = architecture.config(**names.read_config(stored))
+    except MinibertError as error:
+        raise MinibertError(f"{folder / 'config.json'}: {error}") from None
+    tokenizer, folder = load_tokenizer(folder), find_model(model)
+    sources = {
+        names.our_name(name): (file, name)
+        for file in map(TensorFile, weight_files(folder))
+        for name in sorted(file.shapes)
+        if not names.our_name(name).startswith(_IGNORED) and not name.endswith(names.ignored)
+    }
+    found = {
+        ours: file.shapes[theirs][:: -1 if names.is_turned(ours) else 1]
+        for ours, (file, theirs) in sources.items()
+    }
+    purpose = read_purpose(folder, stored, found, _outputs(architecture, config, found))
+    _check_shapes(folder, found, architecture, config, purpose)
+    size = sum(map(math.prod, found.values())) * np.dtype(dtype).itemsize
+    require_memory(size, f"The model in {folder}", "choose a smaller one")
+    parameters = Parameters(body_shapes(architecture, config) | found, dtype)
+    with parameters.flat.edit() as values, ThreadPoolExecutor(2) as threads:
+
+        def copy(name: str) -> None:  # the time goes on touching fresh memory, which threads share
+            file, theirs = sources[name]
+            values[span_of(parameters[name])] = names.turned(name, file.read(theirs)).ravel()
+
+        list(threads.map(copy, sources))
+    return model_class(architecture)(config, tokenizer, parameters, purpose).to(backend)
+
+
+def save(model: Model, folder: PathLike) -> None:
+    """Write a model into a folder that does not hold one yet."""
+    folder = Path(folder).expanduser()
+    require_no_model(folder)
+    write_model(model, folder)
+
+
+def as_model(model: Model | PathLike, move: bool = True) -> Model:
+    """A Model stays where its owner put it. One that we load goes to the current backend."""
+    if isinstance(model, Model):
+        return model
+    return load(model, backend=current_backend().name if move else "numpy")
+
+
+def require_no_model(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise MinibertError(f"{folder} is a file; the output must be a folder.")
+    if any(folder.glob("model*.safetensors")) or any(folder.glob("pytorch_model*.bin")):
+        raise MinibertError(f"{folder} already holds a model; choose another output folder.")
+
+
+def write_model(
+    model: Model,
+    folder: Path,
+    extra: Mapping[str, Array] | None = None,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    """The weights go last and in one file, so a folder that has them is whole."""
+    names, tokenizer, task = format_of(model), model.tokenizer, model.purpose.task
+    stored = names.write_config(model.config) | write_purpose(model, names)
+    stored.setdefault("pad_token_id", tokenizer.pad_id)
+    stored |= dict.fromkeys(["bos_token_id", "cls_token_id"], tokenizer.cls_id)
+    stored |= dict.fromkeys(["eos_token_id", "sep_token_id"], tokenizer.sep_id)
+    write_json(folder / "config.json", stored, keep_old=True)
+    save_tokenizer(tokenizer, folder, model.config.positions, model.config.segments > 1)
+    tensors = {
+        names.their_name(name, task): names.turned(name, to_host(parameter.value))
+        for name, parameter in model.parameters.items()
+    }
+    tensors |= {name: to_host(x) for name, x in (extra or {}).items()}
+    write_tensors(folder / WEIGHTS, tensors, metadata or {})
+
+
+def _outputs(architecture: Architecture, config: Config, found: Mapping[str, Shape]) -> int:
+    """The size of the stored classifier, from the tensors whose shape depends on that."""
+    one, two = (
+        head_shapes(architecture, config, task_shapes(config, "classify", n)) for n in (1, 2)
+    )
+    return next((found[name][0] for name in one if one[name] != two[name] and found.get(name)), 0)
+
+
+def _check_shapes(
+    folder: Path,
+    found: Mapping[str, Shape],
+    architecture: Architecture,
+    config: Config,
+    purpose: Purpose,
+) -> None:
+    head = head_shapes(architecture, config, task_shapes(config, purpose.task, len(purpose.labels)))
+    if purpose.task == "pretrain":
+        head = pretraining_shapes(architecture, config)
+    expected = body_shapes(architecture, config) | head
+    surplus = [name for name in found if name.startswith(("encoder.", "embeddings."))]
+    for name in [*expected, *surplus]:
+        if found.get(name) != expected.get(name):
+            held = f"has shape {found[name]}" if name in found else "is missing"
+            wanted = f"shape {expected[name]}" if name in expected else "no such tensor"
+            raise MinibertError(
+                f"{folder}: the tensor {name} {held}, but config.json calls for {wanted}; the "
+                "config and the weights must come from the same model."
+            )

@@ -1,0 +1,1 @@
+"""Users' files and named data sets. Input is checked here, once."""

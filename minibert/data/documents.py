@@ -1,0 +1,70 @@
+"""Read text files as sentences in documents, for pretraining.
+
+A blank line, or the end of a file, ends a document. A line break ends a sentence, unless the file
+is prose that was wrapped at a margin. Sentences are also found within a line.
+"""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from minibert.data.tables import TABLE_SUFFIXES
+from minibert.data.text_files import TextFile
+from minibert.messages import MinibertError, listed, log
+from minibert.text.sentences import ends_sentence, split_sentences
+
+_TEXT_SUFFIXES = ("", ".txt", ".text", ".md", ".rst", ".raw")
+_TITLE = re.compile(r"= [^=].* =")  # WikiText opens an article with one, and a section with "= ="
+_LONGEST_SENTENCE = 10_000  # characters; where wrapped text has no full stop, it is cut here
+
+
+def text_files(paths: Iterable[Path], output: Path | None = None) -> list[TextFile]:
+    """The files named, and the text files in the folders named, apart from a run's own output."""
+    files = []
+    for path in paths:
+        if not path.is_dir():
+            if path.suffix.lower() in TABLE_SUFFIXES:
+                log.warning(f"{path} is read as plain text, with all of its columns and markup.")
+            files.append(path)
+            continue
+        visible = [
+            file
+            for file in sorted(path.rglob("*"), key=Path.as_posix)
+            if file.is_file() and not any(p.startswith(".") for p in file.relative_to(path).parts)
+        ]
+        if output and output.resolve() != path.resolve():
+            visible = [f for f in visible if not f.resolve().is_relative_to(output.resolve())]
+        others = [file.name for file in visible if file.suffix.lower() not in _TEXT_SUFFIXES]
+        if len(others) == len(visible):
+            raise MinibertError(f"{path} holds no text files ({', '.join(_TEXT_SUFFIXES[1:])}).")
+        if others:
+            log.warning(f"{path}: leaving out {listed(others, 3)}; name a file to include it.")
+        files += [file for file in visible if file.suffix.lower() in _TEXT_SUFFIXES]
+    return [TextFile(file) for file in files]
+
+
+def sentences(files: Iterable[TextFile]) -> Iterator[tuple[int, str]]:
+    """Each sentence, with a number that changes when a new document starts."""
+    document = 0
+    for file in files:
+        sample = [line.strip() for _, line in itertools.islice(file, 500) if line.strip()]
+        wrapped, titled = _is_wrapped(sample), bool(sample and _TITLE.fullmatch(sample[0]))
+        document += 1
+        unfinished = ""
+        for _, line in itertools.chain(file, [(0, "")]):
+            line = line.strip()
+            document += bool(titled and _TITLE.fullmatch(line))
+            found = split_sentences(f"{unfinished} {line}")
+            goes_on = wrapped and line and len(found[-1]) < _LONGEST_SENTENCE
+            unfinished = found.pop() if goes_on else ""
+            yield from ((document, sentence) for sentence in found)
+            document += not line and not titled
+
+
+def _is_wrapped(lines: list[str]) -> bool:
+    """Wrapped lines are short, and sentences end inside them more often than at their ends."""
+    broken = sum(not ends_sentence(line) for line in lines)
+    inside = sum(len(split_sentences(line)) > 1 for line in lines)
+    short = sum(len(line) <= 130 for line in lines) > 0.9 * len(lines)
+    return short and broken > len(lines) / 2 and inside > len(lines) / 10

@@ -1,0 +1,56 @@
+"""Tokenized examples, and grouping any number of them into batches of bounded size."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from minibert.messages import log
+from minibert.text.tokenizer import Encoding
+
+_T = TypeVar("_T")
+_TOKENS = 2048  # in a batch: enough to keep the products efficient
+_SLOTS = 8192  # with padding, which the reference's attention adds
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """What a batch is made of: a sequence (or one for each choice), and what to learn from it."""
+
+    encodings: Sequence[Encoding]
+    target: Any = None
+
+
+def batches(entries: Iterable[_T], lengths_of: Callable[[_T], list[int]]) -> Iterator[list[_T]]:
+    """Group entries in their order, by the lengths of their sequences."""
+    batch: list[_T] = []
+    lengths: list[int] = []
+    for entry in entries:
+        lengths += lengths_of(entry)
+        if batch and (sum(lengths) > _TOKENS or len(lengths) * max(lengths, default=0) > _SLOTS):
+            yield batch
+            batch, lengths = [], lengths_of(entry)
+        batch.append(entry)
+    if batch:
+        yield batch
+
+
+def lengths_in(*items: Item) -> list[int]:
+    return [len(encoding.ids) for item in items for encoding in item.encodings]
+
+
+class CutCounter:
+    """Nothing is truncated silently."""
+
+    def __init__(self, max_length: int) -> None:
+        self.max_length, self.seen, self.cut = max_length, 0, 0
+
+    def count(self, items: Sequence[Item]) -> None:
+        self.seen += 1
+        self.cut += any(encoding.cut for item in items for encoding in item.encodings)
+
+    def report(self, what: str) -> None:
+        if self.cut:
+            log.warning(
+                f"{self.cut:,} of {self.seen:,} {what} were too long, and were cut to fit "
+                f"{self.max_length} tokens (--max-length)."
+            )

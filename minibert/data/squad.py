@@ -1,0 +1,66 @@
+"""Read questions and answers: SQuAD's JSON, or a table with a question on each row."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from minibert.data.columns import Columns
+from minibert.data.examples import Example, table_examples
+from minibert.data.tables import is_json_lines, open_table
+from minibert.data.text_files import TextFile
+from minibert.messages import MinibertError, quoted
+
+
+def read_questions(path: Path, columns: Columns, labelled: bool) -> Iterator[Example]:
+    if path.suffix.lower() == ".json" and not is_json_lines(file := TextFile(path)):
+        document = file.json()
+        articles = document.get("data") if isinstance(document, dict) else document
+        if isinstance(articles, list) and any(
+            type(a) is dict and "paragraphs" in a for a in articles
+        ):
+            return _read_squad(path, articles, labelled)
+    # An empty answer marks a question that has none, so the label is not a "needed" cell.
+    examples = table_examples(open_table(path), columns, ["text", "pair"], ["label"])
+    return (replace(e, label=_answers(e.label, e)) if labelled else e for e in examples)
+
+
+def _read_squad(path: Path, articles: list[Any], labelled: bool) -> Iterator[Example]:
+    where = str(path)
+    try:
+        for number, article in enumerate(articles, 1):
+            where = f"{path}, article {number}"
+            for paragraph in article["paragraphs"]:
+                for entry in paragraph["qas"]:
+                    where = f"{path}, article {number}, question {entry.get('id', '')}".rstrip()
+                    question, passage = entry["question"].strip(), paragraph["context"] + ""
+                    row = {"id": entry.get("id", ""), "title": article.get("title", "")}
+                    row |= {"question": question, "context": passage}
+                    example = Example(question, passage, where=where, row=row)
+                    if labelled:
+                        answers = [] if entry.get("is_impossible") else entry["answers"]
+                        example = replace(example, label=_answers(answers, example))
+                    yield example
+    except KeyError as error:
+        raise MinibertError(f"{where} lacks the key {error} of SQuAD's format.") from None
+    except (TypeError, AttributeError):
+        raise MinibertError(f"{where} does not follow SQuAD's format.") from None
+
+
+def _answers(cell: Any, example: Example) -> list[tuple[str, int]]:
+    """Accept a text, SQuAD's list of objects, or Hugging Face's object of lists."""
+    if cell is None:
+        raise MinibertError(f"{example.where}: no column holds the answer; see --label-column.")
+    try:
+        if isinstance(cell, str) and cell and example.row.get("answer_start"):
+            return [(cell, int(example.row["answer_start"]))]
+        if isinstance(cell, dict):
+            return list(zip(cell["text"], map(int, cell["answer_start"]), strict=True))
+        return [
+            (answer["text"], int(answer.get("answer_start", -1)))
+            if isinstance(answer, dict)
+            else (str(answer), -1)
+            for answer in (cell if isinstance(cell, list) else [cell] if cell else [])
+        ]
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise MinibertError(f"{example.where}: cannot read the answers {quoted(cell)}.") from None

@@ -1,0 +1,1 @@
+"""What the commands call: pretrain, finetune, distill, embed, predict and the rest."""

@@ -1,0 +1,99 @@
+"""The feature-based approach (section 5.3): BERT's hidden states as vectors for other uses."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from minibert.architectures.model import Model
+from minibert.arrays import Array
+from minibert.backends import finite
+from minibert.checkpoints.folders import as_model
+from minibert.data.files import PathLike, require_new
+from minibert.data.items import CutCounter, Item, batches, lengths_in
+from minibert.data.npy import row_writer
+from minibert.messages import MinibertError, listed, log, progress
+from minibert.model.batch import Batch
+from minibert.workflows.examples import Text, as_examples
+from minibert.workflows.inference import length_limit
+
+# Each takes (N, width) vectors and their batch.
+_POOLINGS: dict[str, Callable[[Array, Batch], Array]] = {
+    "mean": lambda x, batch: np.add.reduceat(x, batch.starts) / batch.lengths[:, None],
+    "cls": lambda x, batch: x[batch.starts],
+    "max": lambda x, batch: np.maximum.reduceat(x, batch.starts),
+    "none": lambda x, batch: x,
+}
+_COMBINATIONS: dict[str, Callable[[list[Array]], Array]] = {
+    "concat": lambda states: np.concatenate(states, axis=1),
+    "sum": lambda states: np.sum(states, axis=0),
+}
+
+
+def embed(
+    model: Model | PathLike,
+    texts: Text | Iterable[Text],
+    *,
+    layers: Sequence[int] = (-1,),
+    combine: str = "concat",
+    pooling: str | None = None,
+    normalize: bool | None = None,
+    max_length: int | None = None,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+) -> Array:
+    """A row for each text; or, with pooling "none", for each token, [CLS] and [SEP] included.
+
+    Layer 0 is the embeddings and -1 the last. Pooling and normalising default to what a
+    sentence-transformers model's files say, else to a plain mean. With `output`, rows are streamed
+    to a .npy file, and the result is that file, memory-mapped.
+    """
+    path = None if output is None else Path(output).expanduser()
+    model = as_model(model)
+    pooling = pooling or model.purpose.options.get("pooling", "mean")
+    if normalize is None:
+        normalize = pooling != "none" and model.purpose.options.get("normalize", False)
+    for flag, value, known in ("pooling", pooling, _POOLINGS), ("combine", combine, _COMBINATIONS):
+        if value not in known:
+            raise MinibertError(f"--{flag} must be one of {listed(known)}, not {value!r}.")
+    depth = model.config.layers
+    if not layers or not all(-depth - 1 <= layer <= depth for layer in layers):
+        raise MinibertError(f"--layers must lie from 0 to {depth}, or from -1 to {-depth - 1}.")
+    cuts = CutCounter(length_limit(model, max_length, model.config.positions))
+
+    def blocks() -> Iterator[tuple[Array, Array]]:
+        examples = progress(as_examples(texts), desc="Embedding", unit=" texts")
+        items = (Item([model.tokenizer.encode(e.text, e.pair, cuts.max_length)]) for e in examples)
+        for some in batches(items, lengths_in):
+            batch = Batch.pack([item.encodings[0] for item in some], inference=True)
+            states, _ = model.hidden_states(batch)
+            x = _POOLINGS[pooling](
+                _COMBINATIONS[combine]([finite(states[i]) for i in layers]), batch
+            )
+            if normalize:
+                x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
+            for item in some:
+                cuts.count([item])
+            yield x.astype(states[0].dtype, copy=False), batch.lengths
+        if not cuts.seen:
+            raise MinibertError("There is no text to embed.")
+        cuts.report("texts")
+
+    if path is None:
+        return np.concatenate([vectors for vectors, _ in blocks()])
+    _write(path, blocks(), pooling == "none", overwrite)
+    return np.load(path, mmap_mode="r")
+
+
+def _write(
+    path: Path, blocks: Iterable[tuple[Array, Array]], per_token: bool, overwrite: bool
+) -> None:
+    lengths_path = path.with_suffix(".lengths.npy") if per_token else None
+    for name in filter(None, [path, lengths_path]):
+        require_new(name, overwrite)
+    with row_writer(path) as add_vectors, row_writer(lengths_path) as add_lengths:
+        for vectors, lengths in blocks:
+            add_vectors(vectors)
+            add_lengths(lengths)
+    if per_token:
+        log.info(f"The texts' tokens lie end to end; {lengths_path} has each text's count.")

@@ -1,0 +1,85 @@
+"""From what the user gave as DATA to examples, and holding some of them out."""
+
+import os
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from minibert.data.columns import Columns
+from minibert.data.datasets import find_data
+from minibert.data.examples import Example
+from minibert.data.files import PathLike
+from minibert.messages import MinibertError, log
+from minibert.randomness import generator
+from minibert.workflows.tasks.built_in import BuiltInTask, same_text
+from minibert.workflows.tasks.task import Task, task_class
+
+Data: TypeAlias = PathLike | Iterable[Example]  # a file, a data set's name, or the examples
+Text: TypeAlias = str | tuple[str, str] | Example
+_FEWEST_TO_SPLIT = 50
+
+
+def read_data(
+    task: str,
+    data: PathLike,
+    split: str = "train",
+    *,
+    columns: Columns | None = None,
+    labelled: bool = True,
+) -> Iterator[Example]:
+    """The examples in a file, or in one split of a named data set.
+
+    `columns` places what is not found by itself: {"text": "review", "label": 3}.
+    """
+    reader = task_class(task)
+    source = find_data(data, task, split, columns)
+    return filter(source.keeps, reader.read(source.path, source.columns, labelled))
+
+
+def labelled_examples(task: str, data: Data, split: str, columns: Columns | None) -> list[Example]:
+    if isinstance(data, str | os.PathLike):
+        data = read_data(task, data, split, columns=columns)
+    examples = list(as_examples(data))
+    if not examples:
+        raise MinibertError(f"The {split} data holds no examples.")
+    for example in examples:
+        if example.label is None:
+            raise MinibertError(f"{example.where} has no label; give Example(text, label=...).")
+    return examples
+
+
+def as_examples(texts: Text | Iterable[Text]) -> Iterator[Example]:
+    """Accept a text, a pair of texts or an Example, or any number of them."""
+    for number, text in enumerate([texts] if isinstance(texts, str | Example) else texts, 1):
+        parts = [text] if isinstance(text, str) else text
+        if isinstance(parts, list | tuple) and len(parts) in (1, 2):
+            text = Example(*parts) if all(isinstance(part, str) for part in parts) else text
+        if not isinstance(text, Example):
+            raise MinibertError(f"Input {number} must be a text, a pair of texts or an Example.")
+        example = text if text.where else replace(text, where=f"Input {number}")
+        if not (example.text.strip() or example.words) or (example.pair or "x").isspace():
+            raise MinibertError(f"{example.where} is empty; give some text.")
+        yield example
+
+
+def hold_out(
+    task: Task, examples: Sequence[Example], seed: int
+) -> tuple[list[Example], list[Example]]:
+    """Set a tenth aside, with each class in proportion and no example's twin left behind."""
+    group_of = task.group if isinstance(task, BuiltInTask) else same_text
+    groups: dict[Hashable, Example] = {group_of(example): example for example in examples}
+    strata = defaultdict(list)
+    for group, example in groups.items():
+        strata[example.label if task.name == "classify" else None].append(group)
+    rng, held = generator(seed, "hold out"), set()
+    for members in strata.values():
+        held |= {members[i] for i in rng.permutation(len(members))[: (len(members) + 5) // 10]}
+    if len(examples) < _FEWEST_TO_SPLIT or not held:
+        log.warning(
+            f"{len(examples)} examples are too few to hold some out; give --dev for scores."
+        )
+        return list(examples), []
+    dev = [example for example in examples if group_of(example) in held]
+    log.info(f"No dev set was given: holding out {len(dev):,} of {len(examples):,} examples.")
+    return [example for example in examples if group_of(example) not in held], dev

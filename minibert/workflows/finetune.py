@@ -1,0 +1,184 @@
+"""Fine-tuning (section 3.2): put a task's head on a pretrained encoder, and train them both."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minibert import plots
+from minibert.architectures.architecture import body_shapes, head_shapes
+from minibert.architectures.model import Model, Purpose
+from minibert.architectures.tensors import LAYER_MIX
+from minibert.arrays import Array, LossBackward
+from minibert.checkpoints.folders import as_model
+from minibert.data.columns import Columns
+from minibert.data.examples import Example
+from minibert.data.files import PathLike
+from minibert.data.items import CutCounter, Item
+from minibert.messages import MinibertError, listed, log
+from minibert.ops import softmax
+from minibert.training import loop
+from minibert.training.ranks import together
+from minibert.training.run_folder import RunFolder
+from minibert.training.settings import Settings, sequence_length, usual_rate
+from minibert.workflows.examples import Data, hold_out, labelled_examples
+from minibert.workflows.inference import predictions
+from minibert.workflows.tasks.built_in import BuiltInTask
+from minibert.workflows.tasks.task import Task, task_class
+
+_FROZEN_RATE = 3e-3  # a head alone can take much larger steps than an encoder
+
+
+class Result(NamedTuple):
+    """The trained model, its held-out scores, and each step's loss, rate and speed."""
+
+    model: Model
+    metrics: dict[str, Any]  # on held-out data
+    history: list[dict[str, float]]  # each step's line of metrics.jsonl
+
+
+@together()
+def finetune(
+    task: str,
+    train: Data,
+    *,
+    model: Model | PathLike = "tiny",
+    dev: Data | None = None,
+    output: PathLike | None = None,
+    columns: Columns | None = None,
+    frozen: bool = False,
+    settings: Settings = Settings(),
+) -> Result:
+    """Train a copy of `model` to "classify", "regress", "tag", "qa" or "choose".
+
+    Without `dev`, a tenth of `train` is held out. With `frozen`, the encoder stays as it is, and
+    the head learns from a mix of its layers (section 5.3).
+    """
+    if frozen and (settings.layer_decay != 1 or settings.gradual_unfreezing):
+        raise MinibertError(
+            "--frozen trains no layers, so it cannot go with --layer-decay or --gradual-unfreezing."
+        )
+    folder = RunFolder(output, settings)
+    head, examples, held_out = read_task(task, train, dev, columns, settings.seed)
+
+    model = with_head(as_model(model, move=False), head, frozen, settings)
+    rate = _FROZEN_RATE if frozen else tuning_rate(model)
+    settings = replace(settings, lr=settings.lr or rate, max_length=model.purpose.max_length)
+    fixed = body_shapes(model.architecture, model.config) if frozen else {}
+    objective = Supervised(head, prepared_items(head, examples, model))
+    loop.train(model, objective, settings, folder, lambda name: float(name not in fixed))
+    folder.save_model(model)
+
+    metrics = scores_and_figures(model, head, held_out, folder.path)
+    if frozen:
+        metrics["layer_mix"] = softmax(model.parameters[LAYER_MIX].value)[0].tolist()
+    folder.finish(metrics)
+    return Result(model, metrics, folder.history)
+
+
+def tuning_rate(model: Model) -> float:
+    return usual_rate(model.config.hidden_size) * model.architecture.rate_factor
+
+
+def read_task(
+    name: str, train: Data, dev: Data | None, columns: Columns | None, seed: int
+) -> tuple[Task, list[Example], list[Example]]:
+    """The task with its labels, the examples to train on, and those to score."""
+    kind, examples = task_class(name), labelled_examples(name, train, "train", columns)
+    task = kind.for_examples(examples)
+    if len(paired := {example.pair is not None for example in examples}) == 1:
+        task.options["pairs"] = paired.pop()
+    return task, *training_and_dev(task, examples, dev, columns, seed)
+
+
+def training_and_dev(
+    task: Task, examples: Sequence[Example], dev: Data | None, columns: Columns | None, seed: int
+) -> tuple[list[Example], list[Example]]:
+    examples = task.check(examples)
+    if dev is None:
+        return hold_out(task, examples, seed)
+    return examples, task.check(labelled_examples(task.name, dev, "dev", columns))
+
+
+def with_head(
+    pretrained: Model, task: Task, frozen: bool, settings: Settings, keep_order: bool = False
+) -> Model:
+    """A copy for the task. Unless `keep_order`, the task may take the model's order of labels."""
+    config, before = pretrained.config, pretrained.purpose
+    if settings.dropout is not None:
+        config = config.with_dropout(settings.dropout)
+    shapes = head_shapes(pretrained.architecture, config, task.head_shapes(config))
+    shapes |= {LAYER_MIX: (config.layers + 1,)} if frozen else {}
+    reusable = dict(pretrained.parameters)
+    same = before.labels == task.labels if keep_order else set(before.labels) == set(task.labels)
+    if before.task == task.name and same:
+        task.labels = before.labels  # go on training the same head, in its own order
+    else:  # a head for other labels may have the right shape, but it means something else
+        kept = pretrained.architecture.kept_head
+        reusable = {n: p for n, p in reusable.items() if n not in shapes or n.startswith(kept)}
+    if new := [name for name in shapes if name not in reusable]:
+        log.info(f"New, untrained weights: {listed(new)}.")
+    model = pretrained.create(
+        config,
+        pretrained.tokenizer,
+        shapes,
+        start_from=reusable,
+        seed=settings.seed,
+        dtype=pretrained.parameters.flat.value.dtype,
+    )
+    max_length = sequence_length(settings, config.positions, task.max_length)
+    model.purpose = Purpose(task.name, task.labels, max_length, task.options)
+    return model
+
+
+def prepared_items(
+    task: Task, examples: Sequence[Example], model: Model, max_length: int | None = None
+) -> list[Item]:
+    cuts, prepared = CutCounter(max_length or model.purpose.max_length or task.max_length), []
+    for example in examples:
+        items = task.prepare(example, model.tokenizer, cuts.max_length)
+        cuts.count(items)
+        prepared += items
+    cuts.report("training examples")
+    return prepared
+
+
+def scores_and_figures(
+    model: Model, task: Task, held_out: Sequence[Example], folder: Path | None
+) -> dict[str, Any]:
+    if not held_out:
+        return {"examples": 0}
+    guesses = [guess for _, guess in predictions(model, task, held_out, total=len(held_out))]
+    if folder and isinstance(task, BuiltInTask):
+        for name, figure in task.figures(held_out, guesses).items():
+            plots.save(figure, folder / name)
+    return task.score(held_out, guesses) | {"examples": len(held_out)}
+
+
+@dataclass
+class Supervised:
+    """A task and its training set, as the loop's Objective."""
+
+    task: Task
+    prepared: list[Item]
+
+    def __len__(self) -> int:
+        return len(self.prepared)
+
+    def items(self, indices: Array, rng: np.random.Generator) -> list[Item]:
+        return [self.prepared[index] for index in indices]
+
+    def loss(
+        self, model: Model, items: Sequence[Item], whole: Sequence[Item], keys: Array
+    ) -> tuple[Array, LossBackward[None]]:
+        return self.task.training_loss(model, items, whole, keys)
+
+    def fingerprint(self) -> dict[str, Any]:
+        digest = hashlib.sha256()
+        for item in self.prepared:
+            digest.update(repr(([e.ids for e in item.encodings], item.target)).encode())
+        data = f"{len(self):,} items with hash {digest.hexdigest()[:12]}"
+        return {"the task": self.task.name, "the training data": data}

@@ -1,0 +1,39 @@
+"""From a tag for each word to entities, and back."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from minibert.data.conll import ENTITY_TAG
+
+
+class Entity(NamedTuple):
+    type: str
+    start: int  # words[start:stop]
+    stop: int
+
+
+def are_entity_tags(tags: Iterable[str]) -> bool:
+    """B-PER, I-PER and O, as against parts of speech."""
+    return all(map(ENTITY_TAG.fullmatch, tags))
+
+
+def entities(tags: Sequence[str]) -> list[Entity]:
+    """Read IOB2, IOB1 or IOBES as CoNLL's scorer does: an I- that continues nothing begins."""
+    found: list[Entity] = []
+    open_type = None
+    for index, tag in enumerate(tags):
+        place, _, kind = tag.partition("-")
+        if place in "IEL" and kind == open_type:
+            found[-1] = found[-1]._replace(stop=index + 1)
+        elif place != "O":
+            found.append(Entity(kind, index, index + 1))
+        open_type = kind if place in "BI" else None
+    return found
+
+
+def to_iob2(tags: Sequence[str]) -> list[str]:
+    """Every entity starts with B-."""
+    result = ["O"] * len(tags)
+    for kind, start, stop in entities(tags):
+        result[start:stop] = [f"B-{kind}"] + [f"I-{kind}"] * (stop - start - 1)
+    return result
