@@ -52,6 +52,7 @@ class FileFormat:
     transposed: tuple[str, ...] = ()  # the ends of our names for matrices stored as (in, out)
     ignored: tuple[str, ...] = ()  # the ends of their names for tensors that are not weights
     classes: Mapping[str, str] = field(default_factory=dict)  # where they differ from CLASSES
+    reads_vocab_txt: bool = True  # if not, transformers needs even WordPiece as a tokenizer.json
     aliases: Mapping[str, str] = field(default_factory=dict)  # short names for models on the hub
 
     def read_config(self, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -109,7 +109,8 @@ def write_model(
     stored |= dict.fromkeys(["bos_token_id", "cls_token_id"], tokenizer.cls_id)
     stored |= dict.fromkeys(["eos_token_id", "sep_token_id"], tokenizer.sep_id)
     write_json(folder / "config.json", stored, keep_old=True)
-    save_tokenizer(tokenizer, folder, model.config.positions, model.config.segments > 1)
+    sizes = model.config.positions, model.config.segments > 1
+    save_tokenizer(tokenizer, folder, *sizes, as_json=not names.reads_vocab_txt)
     tensors = {
         names.their_name(name, task): names.turned(name, to_host(parameter.value))
         for name, parameter in model.parameters.items()

@@ -10,7 +10,7 @@ from minibert.data.text_files import TextFile
 from minibert.messages import MinibertError, listed
 from minibert.text.internals import GENERIC, stored_form
 from minibert.text.subwords import SubwordTokenizer
-from minibert.text.tokenizer import SPECIAL_TOKENS, Tokenizer
+from minibert.text.tokenizer import CONTINUATION, LONGEST_WORD, SPECIAL_TOKENS, Tokenizer
 
 TOKENIZER_FILES = ("vocab.txt", "tokenizer.json", "tokenizer_config.json")
 
@@ -39,8 +39,14 @@ def load_tokenizer(model: PathLike) -> Tokenizer:
     return _tokenizer(vocabulary, settings)
 
 
-def save_tokenizer(tokenizer: Tokenizer, folder: Path, max_length: int, segments: bool) -> None:
+def save_tokenizer(
+    tokenizer: Tokenizer, folder: Path, max_length: int, segments: bool, as_json: bool
+) -> None:
     name, text, settings = stored_form(tokenizer)
+    if as_json and name != "tokenizer.json":
+        write_json(folder / "tokenizer.json", _wordpiece_json(tokenizer, settings), keep_old=True)
+        roles = "pad_token", "unk_token", "cls_token", "sep_token", "mask_token"
+        settings |= dict(zip(roles, SPECIAL_TOKENS))
     write_text(folder / name, text, keep_old=True)
     inputs = ["input_ids", *["token_type_ids"] * segments, "attention_mask"]
     settings |= {"model_max_length": max_length, "model_input_names": inputs}
@@ -61,6 +67,39 @@ def _read_vocabulary(path: Path) -> list[str]:
     while pieces and not pieces[-1]:
         pieces.pop()
     return pieces
+
+
+def _wordpiece_json(tokenizer: Tokenizer, settings: dict[str, Any]) -> dict[str, Any]:
+    """The same tokenizer in the format of the `tokenizers` library, which need not be installed."""
+    options = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": index, "content": token, "special": True, **options}
+            for index, token in zip(tokenizer.special_ids, SPECIAL_TOKENS)
+        ],
+        "normalizer": {
+            "type": "BertNormalizer",
+            "clean_text": True,
+            "lowercase": settings["do_lower_case"],
+            "strip_accents": settings["strip_accents"],
+            "handle_chinese_chars": settings["tokenize_chinese_chars"],
+        },
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {
+            "type": "BertProcessing",
+            "cls": ["[CLS]", tokenizer.cls_id],
+            "sep": ["[SEP]", tokenizer.sep_id],
+        },
+        "decoder": {"type": "WordPiece", "prefix": CONTINUATION, "cleanup": True},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": CONTINUATION,
+            "max_input_chars_per_word": LONGEST_WORD,
+            "vocab": {piece: index for index, piece in enumerate(tokenizer.vocabulary)},
+        },
+    }
 
 
 def _read_wordpiece(
