@@ -76,3 +76,6 @@ def operation_cases(sizes: Sizes, seed: int = 0) -> Iterator[Case]:
     yield case("attention", qkv, lengths, a, noise(n), variant="masked", mask=mask)
     yield case("add_and_norm", x(n, h), x(n, h), norm, noise(n))
     yield case("add_and_norm", x(n, h), x(n, h), norm, variant="no dropout")
+    yield case("local_attention", qkv, lengths, a, 1 + t // 5, noise(n))
+    yield case("rotary", x(n, 6 * h), rng.integers(8192, size=n), a, 100)  # heads of an even size
+    yield case("geglu", 2 * sizes.spread * x(n, 2 * f))

@@ -10,19 +10,22 @@ from minibert.ops.cross_entropy import cross_entropy
 from minibert.ops.dropout import dropout
 from minibert.ops.embedding import embedding
 from minibert.ops.feed_forward import ACTIVATIONS, feed_forward
+from minibert.ops.geglu import geglu
 from minibert.ops.gelu import gelu
 from minibert.ops.gelu_tanh import gelu_tanh
 from minibert.ops.layer_norm import Norm, layer_norm
 from minibert.ops.linear import Dense, linear
+from minibert.ops.local_attention import local_attention
 from minibert.ops.matmul import matmul
 from minibert.ops.relu import relu
+from minibert.ops.rotary import rotary
 from minibert.ops.rows import take_rows
 from minibert.ops.softmax import softmax
 from minibert.ops.squared_error import squared_error
 from minibert.ops.tanh import tanh
 from minibert.randomness import Noise
 
-NONLINEARITIES = (*ACTIVATIONS,)  # whose outputs are a feed-forward network's "units"
+NONLINEARITIES = (*ACTIVATIONS, "geglu")  # whose outputs are a feed-forward network's "units"
 
 __all__ = [
     "Dense",
@@ -34,12 +37,15 @@ __all__ = [
     "dropout",
     "embedding",
     "feed_forward",
+    "geglu",
     "gelu",
     "gelu_tanh",
     "layer_norm",
     "linear",
+    "local_attention",
     "matmul",
     "relu",
+    "rotary",
     "scaled_dot_product_attention",
     "softmax",
     "squared_error",

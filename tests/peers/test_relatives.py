@@ -15,7 +15,7 @@ from tests.helpers import TASKS, assert_close, items_for, tuned
 from tests.peers.bridge import assert_same_tensors, padded
 
 pytestmark = pytest.mark.peers
-KINDS = {"gpt2": "gpt", "roberta": "roberta", "albert": "albert"}
+KINDS = {"gpt2": "gpt", "roberta": "roberta", "albert": "albert", "modernbert": "modernbert"}
 EACH = pytest.mark.parametrize("name", KINDS)
 TEXTS = [("The ferry crosses the lake at dawn.", "It carries the the mail."), ("Snow fell.", None)]
 tokenizer_of = functools.cache(minibert.load_tokenizer)
@@ -80,7 +80,7 @@ def test_logits_in_float32(name, transformers, torch):
         assert_close(guess["probability"], other["score"], 1e-4)
 
 
-@EACH
+@pytest.mark.parametrize("name", ["gpt2", "roberta", "albert"])  # ModernBERT has a file of its own
 def test_states_and_gradients_in_float64(name, transformers, torch):
     ours, theirs, encodings, inputs = both(name, transformers, "float64")
     wanted, record = theirs(**inputs, output_hidden_states=True, output_attentions=True), []
@@ -136,6 +136,7 @@ def test_tokenizers_agree_before_and_after_saving(name, tmp_path, transformers):
 
 @EACH
 @pytest.mark.parametrize("task_name", TASKS)
+@pytest.mark.usefixtures("rotations_in_float64")
 def test_fine_tuned_folders_open_in_transformers(name, task_name, tmp_path, transformers, torch):
     minibert.save(tuned(task_name, small(name), steps=1).model, tmp_path)
     ours, theirs = reopened(tmp_path, transformers)

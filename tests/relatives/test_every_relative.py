@@ -19,7 +19,7 @@ from minibert.training.loop import loss_of_part, parts_of
 from minibert.training.run_folder import RunFolder
 from tests.helpers import TASKS, assert_close, sample_tokenizer, small_relative, tuned
 
-ARCHITECTURES = ["word2vec", "elmo", "gpt", "albert"]
+ARCHITECTURES = ["word2vec", "elmo", "gpt", "albert", "modernbert"]
 EACH = pytest.mark.parametrize("architecture", ARCHITECTURES)
 
 
@@ -65,8 +65,8 @@ def test_frozen_features_and_embeddings(architecture):
 def test_attention_is_recorded_where_there_is_any(architecture):
     model, record = small_relative(architecture), []
     model.hidden_states(minibert.Batch.pack([model.tokenizer.encode("The ferry left.")]), record)
-    assert len(record) == (2 if architecture in ("gpt", "albert") else 0)
-    assert all(np.triu(layer, 1).any() == (architecture == "albert") for layer in record)
+    assert len(record) == (0 if architecture in ("word2vec", "elmo") else 2)
+    assert all(np.triu(layer, 1).any() == (architecture != "gpt") for layer in record)
 
 
 def interrupted_then_resumed(run, monkeypatch):

@@ -30,7 +30,7 @@ def assert_same_on_cuda(run, precision="float32", tolerance=1e-4):
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("mixed", 2e-2)])
-@pytest.mark.parametrize("architecture", ["word2vec", "elmo", "gpt", "albert"])
+@pytest.mark.parametrize("architecture", ["word2vec", "elmo", "gpt", "albert", "modernbert"])
 def test_pretraining_then_fine_tuning(architecture, precision, tolerance, tmp_path):
     (tmp_path / "text").write_bytes(b"a b c d\n\ne f g\n\nh ha c\n\nd d a")
     options = {"architecture": architecture, "size": CONFIG, "vocab": TOKENIZER}

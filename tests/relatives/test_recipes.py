@@ -136,7 +136,7 @@ def test_a_student_learns_from_the_teacher_without_labels():
     assert not any("distillation" in name for name in student.parameters)
 
 
-@pytest.mark.parametrize("architecture", ["bert", "albert", "gpt", "elmo"])
+@pytest.mark.parametrize("architecture", ["bert", "albert", "gpt", "elmo", "modernbert"])
 def test_the_default_student_is_every_second_layer(architecture):
     teacher = tuned("classify", small_relative(architecture), frozen=architecture == "elmo").model
     student = minibert.distill(teacher, "sample", settings=replace(BRIEF, lr=1e-30)).model

@@ -5,7 +5,17 @@ from types import MappingProxyType
 from typing import Any
 
 from minibert_kernels.backend import Backend
-from minibert_kernels.cpu import adamw, attention, embedding, feed_forward, norm, products, softmax
+from minibert_kernels.cpu import (
+    adamw,
+    attention,
+    embedding,
+    feed_forward,
+    geglu,
+    norm,
+    products,
+    rotary,
+    softmax,
+)
 from minibert_kernels.cpu.buffers import checking
 from minibert_kernels.cpu.machine import INSTRUCTIONS, THREADS
 from minibert_kernels.cpu.roofline import roofline
@@ -18,6 +28,9 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "softmax": softmax.softmax,
     "cross_entropy": softmax.cross_entropy,
     "attention": attention.attention,
+    "local_attention": attention.local_attention,
+    "rotary": rotary.rotary,
+    "geglu": geglu.geglu,
     "gelu": feed_forward.gelu,
     "gelu_tanh": feed_forward.gelu_tanh,
     "feed_forward": feed_forward.feed_forward,

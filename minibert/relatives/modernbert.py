@@ -1,0 +1,294 @@
+"""ModernBERT (Warner et al., 2024): BERT, with what language models have learned since.
+
+Positions are rotations inside attention, so there is no table of them. Only every third layer
+attends to the whole text, and the others to a window. A layer norm comes before each sub-layer, the
+feed-forward units are gated, and nothing below the heads has a bias.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from minibert import ops
+from minibert.architectures import heads, tensors
+from minibert.architectures.architecture import Architecture, Shapes
+from minibert.architectures.file_format import FileFormat
+from minibert.architectures.masked_lm import MaskedLMAlone
+from minibert.architectures.model import Model
+from minibert.architectures.tensors import CLASSIFIER, POOLER, SPAN, TOKEN_BIAS, TOKENS, TRANSFORM
+from minibert.arrays import Array, Backward
+from minibert.messages import MinibertError
+from minibert.model.batch import Batch
+from minibert.model.bert import States
+from minibert.model.config import Config
+from minibert.model.encoder import Run, encoder
+from minibert.ops.mean_rows import mean_rows
+from minibert.parameters import Parameter
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModernBertConfig(Config):
+    global_every: int = 3  # layers 0, 3, 6, ... see the whole text
+    window: int = 128  # the others see half of this many tokens on either side
+    global_base: float = 160_000.0  # of the rotations: the larger, the slower the slowest turn
+    local_base: float = 10_000.0
+    pooling: str = "mean"  # or "cls"
+    embedding_dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.hidden_size // self.heads % 2:
+            raise MinibertError("Rotary positions turn pairs of features; give heads an even size.")
+        if self.pooling not in ("mean", "cls") or min(self.global_base, self.local_base) <= 0:
+            raise MinibertError("ModernBERT pools by 'mean' or 'cls', and its bases are positive.")
+
+
+class Layer(NamedTuple):
+    norm1: ops.Norm | None  # the first layer has none: the embeddings were just normalised
+    qkv: ops.Dense  # H to 3H
+    output: ops.Dense  # H to H
+    norm2: ops.Norm
+    expand: ops.Dense  # H to 2F: each unit and its gate
+    contract: ops.Dense  # F to H
+
+
+class Weights(NamedTuple):
+    tokens: Parameter  # (V, H)
+    norm: ops.Norm
+    layers: list[Layer]
+
+
+def modernbert(batch: Batch, weights: Weights, config: ModernBertConfig) -> States:
+    tokens, lookup_backward = ops.embedding(batch.ids, weights.tokens)
+    normed, norm_backward = ops.layer_norm(tokens, *weights.norm)
+    noise = batch.token_noise("embeddings", config.embedding_dropout)
+    x, dropout_backward = ops.dropout(normed, noise)
+    states, encoder_backward = encoder(x, weights.layers, Run(batch, config), modernbert_layer)
+
+    def backward(dstates: Mapping[int, Array]) -> None:
+        lookup_backward(norm_backward(dropout_backward(encoder_backward(dstates))))
+
+    return states, backward
+
+
+def modernbert_layer(x: Array, layer: Layer, run: Run) -> tuple[Array, Backward]:
+    """Each sub-layer reads a normalised copy of the stream, and adds its result to the stream."""
+    normed, norm1_backward = ops.layer_norm(x, *layer.norm1) if layer.norm1 else (x, lambda dy: dy)
+    attended, attention_backward = rotary_attention(normed, layer, run)
+    h = x + attended
+    normed, norm2_backward = ops.layer_norm(h, *layer.norm2)
+    fed, feed_forward_backward = gated_feed_forward(normed, layer, run)
+
+    def backward(dy: Array) -> Array:
+        dh = dy + norm2_backward(feed_forward_backward(dy))
+        return dh + norm1_backward(attention_backward(dh))
+
+    return h + fed, backward
+
+
+def rotary_attention(x: Array, layer: Layer, run: Run) -> tuple[Array, Backward]:
+    batch, config = run.batch, run.config
+    assert isinstance(config, ModernBertConfig)
+    noise = run.noise("attention", config.attention_dropout)
+    is_global = run.depth % config.global_every == 0
+    base = config.global_base if is_global else config.local_base
+    qkv, qkv_backward = ops.linear(x, *layer.qkv)
+    turned, rotary_backward = ops.rotary(qkv, batch.positions, config.heads, base)
+    context, attention_backward = (
+        ops.attention(turned, batch.lengths, config.heads, noise)
+        if is_global
+        else ops.local_attention(turned, batch.lengths, config.heads, config.window // 2, noise)
+    )
+    mixed, output_backward = ops.linear(context, *layer.output)
+    y, dropout_backward = ops.dropout(mixed, run.noise("attended", config.attention_dropout))
+
+    def backward(dy: Array) -> Array:
+        dcontext = output_backward(dropout_backward(dy))
+        return qkv_backward(rotary_backward(attention_backward(dcontext)))
+
+    return y, backward
+
+
+def gated_feed_forward(x: Array, layer: Layer, run: Run) -> tuple[Array, Backward]:
+    wide, expand_backward = ops.linear(x, *layer.expand)  # (N, 2F)
+    units, geglu_backward = ops.geglu(wide)  # (N, F)
+    dropped, dropout_backward = ops.dropout(units, run.noise("units", run.config.dropout))
+    y, contract_backward = ops.linear(dropped, *layer.contract)
+    return y, lambda dy: expand_backward(geglu_backward(dropout_backward(contract_backward(dy))))
+
+
+def transform(model: Model, x: Array) -> tuple[Array, Backward]:
+    """The start of the masked-LM head. Here it starts every head, and so comes pretrained."""
+    projected, linear_backward = ops.linear(x, *model.dense(f"{TRANSFORM}.dense"))
+    activated, gelu_backward = ops.gelu(projected)
+    y, norm_backward = ops.layer_norm(activated, *model.norm(f"{TRANSFORM}.LayerNorm"))
+    return y, lambda dy: linear_backward(gelu_backward(norm_backward(dy)))
+
+
+def sentence_head(model: Model, hidden: Array, batch: Batch) -> tuple[Array, Backward]:
+    assert isinstance(model.config, ModernBertConfig)
+    by_mean = model.config.pooling == "mean"
+    pooled, pool_backward = (
+        mean_rows(hidden, batch.lengths) if by_mean else ops.take_rows(hidden, batch.starts)
+    )
+    features, transform_backward = transform(model, pooled)  # (B, H)
+    noise = batch.sequence_noise("classifier", model.config.classifier_dropout)
+    dropped, dropout_backward = ops.dropout(features, noise)
+    logits, output_backward = ops.linear(dropped, *model.dense(CLASSIFIER))
+
+    def backward(dlogits: Array) -> Array:
+        return pool_backward(transform_backward(dropout_backward(output_backward(dlogits))))
+
+    return logits, backward
+
+
+def token_head(model: Model, hidden: Array, batch: Batch) -> tuple[Array, Backward]:
+    """For tags, and with two outputs for the start and the end of an answer."""
+    features, transform_backward = transform(model, hidden)
+    logits, head_backward = heads.token_head(model, features, batch)
+    return logits, lambda dlogits: transform_backward(head_backward(dlogits))
+
+
+def shapes(config: ModernBertConfig) -> Shapes:
+    h, f = config.hidden_size, config.feed_forward_size
+    shapes: Shapes = {TOKENS: (config.vocab_size, h), "embeddings.LayerNorm.weight": (h,)}
+    for depth in range(config.layers):
+        layer = f"encoder.layer.{depth}"
+        shapes |= {f"{layer}.attention.LayerNorm.weight": (h,)} if depth else {}
+        shapes[f"{layer}.attention.qkv.weight"] = (3 * h, h)
+        shapes[f"{layer}.attention.output.weight"] = (h, h)
+        shapes[f"{layer}.feed_forward.LayerNorm.weight"] = (h,)
+        shapes[f"{layer}.feed_forward.expand.weight"] = (2 * f, h)
+        shapes[f"{layer}.feed_forward.contract.weight"] = (h, f)
+    return shapes | {f"{tensors.FINAL_NORM}.weight": (h,)}
+
+
+def weights(model: Model) -> Weights:
+    layers = [
+        Layer(
+            norm1=model.norm(f"encoder.layer.{depth}.attention.LayerNorm") if depth else None,
+            qkv=model.dense(f"encoder.layer.{depth}.attention.qkv"),
+            output=model.dense(f"encoder.layer.{depth}.attention.output"),
+            norm2=model.norm(f"encoder.layer.{depth}.feed_forward.LayerNorm"),
+            expand=model.dense(f"encoder.layer.{depth}.feed_forward.expand"),
+            contract=model.dense(f"encoder.layer.{depth}.feed_forward.contract"),
+        )
+        for depth in range(model.config.layers)
+    ]
+    return Weights(model.parameters[TOKENS], model.norm("embeddings.LayerNorm"), layers)
+
+
+def head_shapes(config: ModernBertConfig, head: Shapes) -> Shapes:
+    """The transform, without biases, goes under each of BERT's heads, and replaces the pooler."""
+    own = {
+        name.replace(SPAN, CLASSIFIER): shape
+        for name, shape in head.items()
+        if not name.startswith((POOLER, TRANSFORM))
+    }
+    if TOKEN_BIAS not in own and f"{CLASSIFIER}.weight" not in own:
+        return head  # which is the user's own
+    h = config.hidden_size
+    return {f"{TRANSFORM}.dense.weight": (h, h), f"{TRANSFORM}.LayerNorm.weight": (h,)} | own
+
+
+def fit(config: ModernBertConfig) -> ModernBertConfig:
+    """Three matrices with two thirds of the units have as many weights as BERT's two."""
+    return replace(
+        config,
+        feed_forward_size=math.ceil(2 * config.feed_forward_size / 3),
+        window=min(128, max(config.positions // 4 * 2, 2)),
+        segments=0,
+        activation="gelu",
+        pooler_activation="gelu",
+        norm_eps=1e-5,
+        embedding_dropout=config.dropout,
+    )
+
+
+class ModernBertFiles(FileFormat):
+    """transformers 5 writes two of the settings in another form. It reads the older form too."""
+
+    def read_config(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        values = super().read_config(stored)
+        if stored.get("local_rope_theta", 1) is None:  # which stands for the global one
+            values["local_base"] = values.get("global_base", ModernBertConfig.global_base)
+        bases = {"full_attention": "global_base", "sliding_attention": "local_base"}
+        rotations = stored.get("rope_parameters") or {}
+        for kind in rotations if isinstance(rotations, dict) else [""]:
+            rotation = rotations[kind] if kind in bases else None
+            if not isinstance(rotation, dict) or rotation.get("rope_type", "default") != "default":
+                raise MinibertError(f"rope_parameters={rotations!r} is not supported.")
+            values |= {bases[kind]: rotation["rope_theta"]} if "rope_theta" in rotation else {}
+        if isinstance(kinds := stored.get("layer_types"), list) and kinds:
+            is_global = [kind == "full_attention" for kind in kinds]
+            values["global_every"] = every = [*is_global, True].index(True, 1)
+            if is_global != [depth % every == 0 for depth in range(len(kinds))]:
+                raise MinibertError("layer_types must make every nth layer global, from the first.")
+        return values | {"classifier_dropout": stored.get("classifier_dropout", 0.0)}
+
+
+FILES = ModernBertFiles(
+    "modernbert",
+    "ModernBert",
+    {
+        "vocab_size": "vocab_size",
+        "positions": "max_position_embeddings",
+        "hidden_size": "hidden_size",
+        "layers": "num_hidden_layers",
+        "heads": "num_attention_heads",
+        "feed_forward_size": "intermediate_size",
+        "activation": "hidden_activation",
+        "norm_eps": "norm_eps",
+        "dropout": "mlp_dropout",
+        "attention_dropout": "attention_dropout",
+        "classifier_dropout": "classifier_dropout",
+        "embedding_dropout": "embedding_dropout",
+        "global_every": "global_attn_every_n_layers",
+        "window": "local_attention",
+        "global_base": "global_rope_theta",
+        "local_base": "local_rope_theta",
+        "pooling": "classifier_pooling",
+    },
+    implied={"segments": 0, "pooler_activation": "gelu", "pooling": "cls", "norm_eps": 1e-5}
+    | {"positions": 8192, "dropout": 0.0, "attention_dropout": 0.0},
+    required={"hidden_activation": "gelu", "classifier_activation": "gelu", "decoder_bias": True}
+    | dict.fromkeys(["attention_bias", "mlp_bias", "norm_bias", "classifier_bias"], False)
+    | {"rope_scaling": None},
+    renames={
+        "embeddings.word_embeddings": "embeddings.tok_embeddings",
+        "embeddings.LayerNorm": "embeddings.norm",
+        "encoder.LayerNorm": "final_norm",
+        "encoder.layer.": "layers.",
+        "attention.LayerNorm": "attn_norm",
+        "attention.qkv": "attn.Wqkv",
+        "attention.output": "attn.Wo",
+        "feed_forward.LayerNorm": "mlp_norm",
+        "feed_forward.expand": "mlp.Wi",
+        "feed_forward.contract": "mlp.Wo",
+        "cls.predictions.transform.dense": "head.dense",
+        "cls.predictions.transform.LayerNorm": "head.norm",
+        "cls.predictions.bias": "decoder.bias",
+        "cls.predictions.decoder.weight": "decoder.weight",
+    },
+    body="model",
+    reads_vocab_txt=False,
+    aliases={"modernbert": "answerdotai/ModernBERT-base"},
+)
+MODERNBERT = Architecture(
+    "ModernBERT",
+    forward=modernbert,
+    shapes=shapes,
+    weights=weights,
+    final_norm=True,
+    config=ModernBertConfig,
+    fit=fit,
+    quick_start=None,
+    sentence_head=sentence_head,
+    token_head=token_head,
+    span_head=token_head,
+    head_shapes=head_shapes,
+    kept_head=TRANSFORM,
+    pretraining=MaskedLMAlone,
+    files=(FILES,),
+).register()
