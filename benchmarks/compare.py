@@ -39,6 +39,11 @@ WORKLOADS: list[tuple[str, str, Any]] = [
     ("Train Tiny, SST-2", "tiny", 40),
 ]
 GPU_WORKLOADS = [("Infer base 32x128", "base", (32, 128)), ("Train base 32x128", "base", (32, 128))]
+MODERN_WORKLOADS = [  # which run only when --only names them
+    ("Infer ModernBERT 8x128", "modernbert", (8, 128)),
+    ("Infer ModernBERT 1x2048", "modernbert", (1, 2048)),
+    ("Train ModernBERT 2x512", "modernbert", (2, 512)),
+]
 START = "Start to first fill-mask"
 
 
@@ -57,7 +62,7 @@ def jobs_for(
     rng, train = np.random.default_rng(0), name.startswith("Train")
     job = {"model": folder, "train": train, "threads": THREADS}
     job |= {"backend": args.backend, "precision": args.precision}
-    with_onnx = not train and args.backend == "cpu"
+    with_onnx = not train and args.backend == "cpu" and "ModernBERT" not in name
     if isinstance(shape, tuple):
         job["ids"] = [rng.integers(1000, 30000, shape).tolist()]
         job["labels"] = [rng.integers(2, size=shape[0]).tolist()]
@@ -151,7 +156,8 @@ def main() -> None:
         parser.error("--write replaces the whole CPU table")
     rows = []
     with tempfile.TemporaryDirectory() as scratch, minibert.use("cpu"):
-        for name, model, shape in WORKLOADS if args.backend == "cpu" else GPU_WORKLOADS:
+        on_cpu = MODERN_WORKLOADS if "ModernBERT" in args.only else WORKLOADS
+        for name, model, shape in on_cpu if args.backend == "cpu" else GPU_WORKLOADS:
             if args.only in name:
                 jobs = jobs_for(name, classifier_folder(model, Path(scratch)), shape, args)
                 rows.append(measure(name, jobs, args.rounds))

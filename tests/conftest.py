@@ -3,6 +3,7 @@ import os
 import pytest
 
 import minibert
+from minibert.architectures.architecture import ARCHITECTURES
 from tests.helpers import small_pretrained
 
 
@@ -49,6 +50,15 @@ def no_figures(monkeypatch):
     """Drawing takes longer than a short run, and other tests look at the figures."""
     for name in "save", "training_curves", "confusion_matrix", "scatter":
         monkeypatch.setattr(f"minibert.plots.{name}", lambda *_, **__: None)
+
+
+@pytest.fixture
+def own_architectures():
+    """Whatever the test registers is forgotten after it."""
+    before = dict(ARCHITECTURES)
+    yield
+    ARCHITECTURES.clear()
+    ARCHITECTURES.update(before)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -51,3 +51,52 @@ def test_without_numba_auto_is_the_reference(folder):
     code = "import sys; sys.modules['numba'] = None; from minibert.cli import main; main()"
     done = python("-c", code, "fill-mask", "a [MASK]", "--model", folder)
     assert "cpu backend is unavailable" in done.stderr and "Backend: numpy" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "import numba.core.caching as m; del m.FunctionCache",
+        "import numba.core.cgutils as m; m.alloca_once = lambda: None",
+    ],
+    ids=["a name goes", "a signature changes"],
+)
+def test_a_numba_that_has_changed_gives_the_reference_and_a_warning(change, folder, tmp_path):
+    code = f"""
+import numba; {change}
+import minibert
+for _ in range(2):
+    with minibert.use("cpu") as name:
+        print(name, len(minibert.fill_mask({str(folder)!r}, "a [MASK]")[0]))
+try:
+    next(minibert.check_kernels("cpu"))
+except minibert.MinibertError:
+    print("a check is refused")
+"""
+    done = python("-c", code, NUMBA_CACHE_DIR=str(tmp_path))
+    assert done.stdout == "numpy 5\nnumpy 5\na check is refused\n"
+    assert done.stderr.count("Warning: The cpu backend is unavailable") == 1
+    assert "with Numba" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_mistake_in_the_users_settings_is_no_reason_to_fall_back(monkeypatch):
+    monkeypatch.setattr("minibert.backends.loading._loaded", {})
+    monkeypatch.setenv("MINIBERT_THREADS", "many")
+    with pytest.raises(minibert.MinibertError, match="MINIBERT_THREADS"), minibert.use("cpu"):
+        pass
+
+
+def test_a_precision_that_a_backend_lacks_is_refused():
+    said = "cpu backend, --precision must be float32, not 'mixed'"
+    with pytest.raises(minibert.MinibertError, match=said), minibert.use("cpu", precision="mixed"):
+        pass
+
+
+def test_a_users_operation_never_gets_the_kernel_of_its_namesake():
+    @minibert.swappable
+    def rotary(x):
+        return -x, None
+
+    with minibert.use("cpu"):
+        assert rotary(np.ones((2, 6), np.float32))[0].sum() == -12
+    assert REFERENCES["rotary"].__module__ == "minibert.ops.rotary"

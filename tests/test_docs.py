@@ -21,16 +21,20 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_examples_run(name, folder, tmp_path, monkeypatch):
+def test_examples_run(name, folder, tmp_path, monkeypatch, own_architectures):
     monkeypatch.chdir(tmp_path)
     for alias in "tiny", "base":  # a folder of that name stands in for the download
         shutil.copytree(folder, alias)
-    assert not re.search(r"from minibert\.|\._\w", EXAMPLES[name])
+    assert not re.search(r"from minibert\.(?!model import)|\._\w", EXAMPLES[name])
     try:
-        exec(EXAMPLES[name], {"__name__": "example"})
+        exec(EXAMPLES[name], {"__name__": "__main__"})
     finally:
         TASKS.pop("topics", None)
         REFERENCES.pop("silu", None)
+
+
+def test_pre_norm_takes_under_forty_lines():
+    assert "pre-norm" in (code := EXAMPLES["extending.md-0"]) and len(code.splitlines()) < 40
 
 
 def test_the_map_of_the_paper_names_real_code():

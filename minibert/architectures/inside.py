@@ -6,6 +6,7 @@ activations are wrapped, in the named layers only. The other layers keep their f
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
@@ -50,36 +51,77 @@ def look_inside(*names: str, replace: Mapping[str, Any] | None = None) -> Iterat
     """
     if not all(isinstance(name, str) for name in [*names, *(replace or {})]):
         raise MinibertError('Name each activation by a string: look_inside("layer.0.units", ...).')
-    watch = _Watch([*names, *(replace or {})] or ["*"], replace or {})
-    with wrapping({"minibert.encoder": watch.encoder}):
-        yield watch.kept
-    if not watch.passes:
+    request = _Request([*names, *(replace or {})] or ["*"], replace or {})
+    outer = _requests.get()  # blocks may nest, and then one wrapper serves them all
+    token = _requests.set((*outer, request))
+    try:
+        with wrapping({} if outer else {"minibert.encoder": _watched_encoder}):
+            yield request.kept
+    finally:
+        _requests.reset(token)
+    if not request.kept.values:
         raise MinibertError("No model ran inside look_inside, or none that calls `encoder`.")
 
 
 @dataclass
-class _Watch:
+class _Request:
     patterns: Sequence[str]
     replacements: Mapping[str, Any]
     kept: Activations = field(default_factory=Activations)
-    passes: int = 0
+
+    def wants(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.patterns)
+
+
+_requests: ContextVar[tuple[_Request, ...]] = ContextVar("minibert_requests", default=())
+
+
+def _watched_encoder(
+    encoder: Operation,
+    x: Array,
+    layers: Sequence[Any],
+    run: Run,
+    layer_function: Operation = encoder_layer,
+) -> tuple[list[Array], Callable[[Mapping[int, Array]], Array]]:
+    taps = _Taps(_requests.get())
+    for request in taps.requests:
+        request.kept.values.clear()
+        request.kept.gradients.clear()
+    x, tap_backward = taps.tap("embeddings", x)
+    states, encoder_backward = encoder(x, layers, run, partial(taps.layer, layer_function))
+    for request in taps.requests:
+        for pattern in request.patterns:
+            if not any(fnmatchcase(name, pattern) for name in request.kept.values):
+                raise MinibertError(
+                    f"This model computed no {quoted(pattern)}. It has {len(layers)} layers, "
+                    "numbered from 0, and a name is 'embeddings' or like 'layer.0.units'; a "
+                    f"Transformer's layer has {listed(_IN_A_LAYER)}."
+                )
+    return states, lambda dstates: tap_backward(encoder_backward(dstates))
+
+
+@dataclass
+class _Taps:
+    """The wrappers of one forward pass."""
+
+    requests: Sequence[_Request]
 
     def wants(self, *names: str) -> bool:
-        return any(fnmatchcase(name, pattern) for name in names for pattern in self.patterns)
+        return any(request.wants(name) for request in self.requests for name in names)
 
     def tap(self, name: str, x: Array) -> _Result:
         """Replace x if that was asked for, and keep what passes in either direction."""
-        if not self.wants(name):
-            return x, lambda dy: dy
-        backwards = []
-        for pattern, replacement in self.replacements.items():
+        asking, backwards = [request for request in self.requests if request.wants(name)], []
+        for pattern, replacement in (pair for r in asking for pair in r.replacements.items()):
             if fnmatchcase(name, pattern):
                 x, replaced_backward = _replaced(name, x, replacement)
                 backwards.append(replaced_backward)
-        self.kept.values[name] = x.copy()
+        for request in asking:
+            request.kept.values[name] = x.copy()
 
         def backward(dy: Array) -> Array:
-            self.kept.gradients[name] = dy.copy()
+            for request in asking:
+                request.kept.gradients[name] = dy.copy()
             for replaced_backward in reversed(backwards):
                 dy = replaced_backward(dy)
             return dy
@@ -90,28 +132,6 @@ class _Watch:
         x, operation_backward = operation(*args, **options)
         y, tap_backward = self.tap(name, x)
         return y, lambda dy: operation_backward(tap_backward(dy))
-
-    def encoder(
-        self,
-        encoder: Operation,
-        x: Array,
-        layers: Sequence[Any],
-        run: Run,
-        layer_function: Operation = encoder_layer,
-    ) -> tuple[list[Array], Callable[[Mapping[int, Array]], Array]]:
-        self.passes += 1
-        self.kept.values.clear()
-        self.kept.gradients.clear()
-        x, tap_backward = self.tap("embeddings", x)
-        states, encoder_backward = encoder(x, layers, run, partial(self.layer, layer_function))
-        for pattern in self.patterns:
-            if not any(fnmatchcase(name, pattern) for name in self.kept.values):
-                raise MinibertError(
-                    f"This model computed no {quoted(pattern)}. It has {len(layers)} layers, "
-                    "numbered from 0, and a name is 'embeddings' or like 'layer.0.units'; a "
-                    f"Transformer's layer has {listed(_IN_A_LAYER)}."
-                )
-        return states, lambda dstates: tap_backward(encoder_backward(dstates))
 
     def layer(self, layer_function: Operation, x: Array, weights: Any, run: Run) -> _Result:
         layer, wrappers = f"layer.{run.depth}.", dict[str, Operation]()

@@ -26,8 +26,10 @@ from minibert.swapping import REFERENCES
 from minibert.training.adamw import Segment, Step, adamw_update, gradient_norm
 
 TOLERANCES = {"float32": 1e-4, "mixed": 1e-2}
-# Of the largest gradient. In mixed precision, floor times tolerance is float16's own rounding step.
-_FLOORS = {"float32": 1e-2, "mixed": 1e-1}
+# Each gradient is judged against its own size. But one that is zero in theory, such as the key
+# bias's, is all rounding noise: it may reach this fraction of the largest gradient.
+_NOISE = {"float32": 1e-6, "mixed": 1e-3}
+_ZERO = 1e-9  # of the largest gradient: below this, the float64 reference is noise too
 SIZES = {
     "odd sizes": Sizes((5, 3, 9), heads=3, head_size=7, wide=67),
     "length one": Sizes((1,), heads=1, head_size=5, wide=2),
@@ -92,11 +94,12 @@ def _check(name: str, run: Callable[[DTypeLike], Tensors], backend: str) -> Repo
             got = run(np.float32)
     except Exception as error:  # a crash is a failure of this case, and the others should run
         return Report(name, tolerance, (Finding(type(error).__name__, math.inf, str(error)),))
-    # As in the gradient check, a gradient that is zero in theory is judged beside the others.
-    gradients = [float(np.abs(x).max()) for key, x in wanted.items() if key.startswith("d")]
-    floor = _FLOORS[current_precision()] * max(gradients, default=0)
+    sizes = {key: float(np.abs(x).max()) for key, x in wanted.items() if key.startswith("d")}
+    largest = max(sizes.values(), default=0)
+    floor = largest * _NOISE[current_precision()] / tolerance
+    floors = {key: floor for key, size in sizes.items() if size <= _ZERO * largest}
     findings = [
-        compare(key, got[key], x, floor * key.startswith("d"))
+        compare(key, got[key], x, floors.get(key, 0))
         if got[key].dtype == np.float32
         else Finding(key, math.inf, f"is {got[key].dtype}, not float32.")
         for key, x in wanted.items()

@@ -93,7 +93,10 @@ def test_the_solution_runs_inside_a_model(name, tmp_path, folder, monkeypatch, c
 @pytest.mark.parametrize("name", NAMES)
 def test_a_third_of_the_points_are_for_new_work(name):
     tasks = find_assignment(name).tasks
-    assert 3 * sum(task.points for task in tasks if task.new) >= sum(t.points for t in tasks) == 100
+    assert sum(task.points for task in tasks) == 100
+    new = sum(task.points for task in tasks if task.new)
+    # The library has rotary positions and windows, which were most of what these two added.
+    assert new == {"attention": 0, "flash-attention": 20}.get(name) or 3 * new >= 100
     elsewhere = [
         path
         for files in ("minibert/**/*.py", "kernels/**/*.py", "notebooks/sources/*.md")

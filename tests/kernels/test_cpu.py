@@ -1,5 +1,6 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from minibert import Parameter, Settings, ops
 from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Sizes, operation_cases
 from minibert.gradcheck.conformance import SIZES, check_case, unchecked_operations
+from minibert.gradcheck.model_cases import loss_cases
 from minibert.swapping import REFERENCES
 from minibert_kernels.cpu import backend as cpu
 from minibert_kernels.cpu import buffers, gemm
@@ -75,6 +77,28 @@ def test_the_suite_can_fail(monkeypatch):
         monkeypatch.setitem(cpu.KERNELS, "softmax", kernel)
         report = check_case(case, "cpu")
         assert not report and said in str(report)
+
+
+@pytest.mark.parametrize(("precision", "wrong"), [("float32", 1.001), ("mixed", 1.05)])
+def test_a_small_gradient_is_judged_by_its_own_size(precision, wrong, monkeypatch):
+    """The queries' gradient is about a thousandth of the largest."""
+
+    def attention(factor, qkv, *args):
+        y, backward = REFERENCES["attention"](qkv, *args)
+        on_queries = np.repeat(np.float32([factor, 1, 1]), y.shape[1])
+        return y, lambda dy: backward(dy) * on_queries
+
+    reports, case = [], next(loss_cases())
+    for factor in 1, wrong:
+        table = {"attention": partial(attention, factor)}
+        monkeypatch.setattr(cpu.Cpu, "kernels", {"float32": table, "mixed": table})
+        with minibert.use("cpu", precision=precision):
+            reports.append(check_case(case, "cpu"))
+    assert reports[0] and not reports[1]
+    errors = {finding.tensor: finding.error for finding in reports[1].findings}
+    assert errors["dencoder.layer.1.attention.self.query.bias"] == pytest.approx(
+        wrong - 1, rel=0.05
+    )
 
 
 @pytest.mark.parametrize("transposed", [(0, 0), (0, 1), (1, 0), (1, 1)])
