@@ -6,6 +6,11 @@ N  tokens in the batch         D  head size, H / A    V  vocabulary size
 
 An operation returns its output and its `backward`, a function that remembers what the forward pass
 computed. `dx` is always the gradient of the loss with respect to `x`, and has the shape of `x`.
+
+A backward returns the gradients of its inputs. Those of its weights it adds into their `.grad`: a
+weight is a `Parameter`, with a `.value` and a `.grad` of the same shape. `.value` is read-only,
+except inside `with parameter.edit() as value:`. `Parameters(shapes)` makes a model's, by name, as
+zeros. They lie end to end in one long Parameter, `.flat`, and `span_of(parameter)` is one's slice.
 """
 
 from collections.abc import Callable

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from minibert.messages import MinibertError, listed
 
 _T = TypeVar("_T")
-_MAY_BE_ZERO = ("segments", "layers")
+_COUNTS = {"layers": 0, "heads": 1, "positions": 1, "segments": 0}  # and the least of each
 
 
 def look_up(what: str, name: str, table: Mapping[str, _T]) -> _T:
@@ -20,20 +20,20 @@ def check_config(config: Any, activations: Collection[str]) -> None:
     """A field's rule follows from its name or its default, so it holds for subclasses too."""
     for field in fields(config):
         name, value = field.name, getattr(config, field.name)
-        if name.endswith("activation"):
+        if name in ("activation", "pooler_activation"):
             valid = isinstance(value, str) and value in activations
             wanted = f"one of {listed(activations)}"
         elif name.endswith(("dropout", "eps")):
             valid = isinstance(value, int | float) and 0 <= value < 1
             wanted = "at least 0 and less than 1"
-        elif type(field.default) is int:
-            least = int(field.default > 0 and name not in _MAY_BE_ZERO)
+        elif name in _COUNTS or (name.endswith("_size") and type(field.default) is int):
+            least = _COUNTS.get(name, 1)
             most = 1000 if name == "layers" else 10**7
             valid = isinstance(value, int) and least <= value <= most
             wanted = f"a whole number from {least} to {most:,}"
-        elif type(field.default) is float:
+        elif type(field.default) in (int, float):
             valid = isinstance(value, int | float) and abs(value) < float("inf")
-            wanted = "a number"
+            wanted = "a finite int or float"
         else:
             continue
         if not valid:

@@ -1,6 +1,6 @@
 """Weights and their gradients, as views into two flat buffers.
 
-Clipping, AdamW and summing gradients across machines are then single passes over one array.
+A kernel for clipping or AdamW, or a sum across machines, is then a single pass over one array.
 """
 
 import math

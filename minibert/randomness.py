@@ -3,6 +3,8 @@
 A dropout mask is a hash of (seed, step, example, position, site, feature), never the next draw
 from a stream. So every backend and every micro-batch draws the same mask, a fused kernel can
 recompute it instead of storing it, and a resumed run is exact.
+
+A "key" here is a 32-bit random seed. It has nothing to do with the keys of attention.
 """
 
 import zlib
@@ -15,7 +17,7 @@ from minibert.arrays import Array
 
 
 def fold(keys: ArrayLike, numbers: ArrayLike | str) -> Array:
-    """Hash numbers, or a name, into 32-bit keys. The two arguments broadcast."""
+    """Derive new keys from old ones, by hashing in some numbers or a name. The two broadcast."""
     if isinstance(numbers, str):
         numbers = zlib.crc32(numbers.encode())
     # Arithmetic wraps at 2**32. The first constant is 2**32 over the golden ratio, and the rest

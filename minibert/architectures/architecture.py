@@ -16,8 +16,7 @@ from minibert.architectures.masked_lm import MaskedLM
 from minibert.architectures.pretraining import Pretraining
 from minibert.architectures.quick_start import start_quickly
 from minibert.arrays import Array, Backward, Shape
-from minibert.checked import look_up
-from minibert.messages import MinibertError, quoted
+from minibert.messages import MinibertError, listed, log, quoted
 from minibert.model.batch import Batch
 from minibert.model.bert import States, bert
 from minibert.model.config import Config
@@ -30,6 +29,7 @@ Head: TypeAlias = Callable[["Model", Array, Batch], tuple[Array, Backward]]
 
 ARCHITECTURES: dict[str, Architecture] = {}  # by name, in small letters
 _built_in: dict[str, Architecture] = {}
+_SIZES = ("vocab_size", "hidden_size", "layers", "heads", "feed_forward_size")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +66,13 @@ class Architecture:
             )
         if not (isinstance(self.config, type) and issubclass(self.config, Config)):
             raise MinibertError(f"The config of {self.name} must be a subclass of minibert.Config.")
+        for name, value in vars(self.config).items():
+            is_setting = not (name.startswith("_") or hasattr(value, "__get__"))
+            if is_setting and name not in vars(self.config).get("__dataclass_fields__", ()):
+                raise MinibertError(
+                    f"{self.config.__name__}.{name} would not be saved; give it a type annotation, "
+                    "and its class @dataclass(frozen=True, kw_only=True)."
+                )
 
     def register(self) -> Architecture:
         """Make it known by its name, in the place of an earlier one of yours. Returns it."""
@@ -86,11 +93,22 @@ class Architecture:
     @staticmethod
     def named(name: str) -> Architecture:
         """A registered architecture, such as "bert" or "gpt". Letter case does not count."""
-        return look_up("architecture", str(name).lower(), ARCHITECTURES)
+        if (key := str(name).lower()) not in ARCHITECTURES:
+            raise MinibertError(
+                f"There is no architecture {name!r}; choose one of {listed(ARCHITECTURES)}, or "
+                "register() your own first."
+            )
+        return ARCHITECTURES[key]
 
     def variant(self, name: str, **changes: Any) -> Architecture:
         """This architecture with some parts changed, under a new name and in files of its own."""
-        return replace(self, name=name, **{"files": (), **changes})
+        other = replace(self, name=name, **{"files": (), **changes})
+        if not issubclass(other.config, self.config):
+            raise MinibertError(
+                f"A variant of {self.name} needs that architecture's settings too; let "
+                f"{other.config.__name__} extend Architecture.named({self.name!r}).config."
+            )
+        return other
 
     def __repr__(self) -> str:
         return f"Architecture({self.name!r})"
@@ -111,17 +129,32 @@ def formats_of(architecture: Architecture) -> tuple[FileFormat, ...]:
     return architecture.files or (own_format(architecture.name, architecture.config),)
 
 
-def config_for(architecture: Architecture, sizes: Config) -> Config:
-    """The architecture's config at the size of a BERT's. One of its own class stays as it is."""
-    kind = architecture.config
+def config_for(architecture: Architecture, sizes: Config, like: Config | None = None) -> Config:
+    """The architecture's config at the size of a BERT's. One of its own class stays as it is.
+
+    The settings that are its own come from `like`, or else from their defaults. So do those of
+    BERT's, apart from the sizes, that `sizes` leaves at BERT's default and it does not.
+    """
+    kind, berts = architecture.config, {field.name: field.default for field in fields(Config)}
     if kind is not Config and isinstance(sizes, kind):
         return sizes
-    return architecture.fit(kind(**{f.name: getattr(sizes, f.name) for f in fields(Config)}))
+    if unused := [name for name in vars(sizes) if name not in berts]:
+        log.warning(f"{architecture.name} has no use for the config's {listed(unused)}.")
+    values = {name: x for name, x in (vars(like) if like else {}).items() if name not in berts}
+    for name, default in berts.items():
+        if name in _SIZES or getattr(sizes, name) != default:
+            values[name] = getattr(sizes, name)
+    config = architecture.fit(kind(**values))
+    if not isinstance(config, kind):
+        raise MinibertError(f"The fit of {architecture.name} must return a {kind.__name__}.")
+    return config
 
 
 def body_shapes(architecture: Architecture, config: Config) -> Shapes:
     """Everything below the heads."""
     shapes = dict(architecture.shapes(config))
+    if wrong := [name for name, shape in shapes.items() if not isinstance(shape, tuple)]:
+        raise MinibertError(f"The shape of {wrong[0]} must be a tuple, such as (16,).")
     if architecture.final_norm and f"{tensors.FINAL_NORM}.weight" not in shapes:
         shapes |= tensors.norm_shapes(tensors.FINAL_NORM, config.hidden_size)
     return shapes

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from minibert.architectures.tensors import CLASSIFIER, POOLER, SPAN, sentence_weights
 from minibert.arrays import Array, Backward
+from minibert.messages import MinibertError
 from minibert.model.batch import Batch
 from minibert.ops import dropout, linear, tanh
 from minibert.ops.mean_rows import mean_rows
@@ -41,3 +42,18 @@ def mean_head(model: Model, hidden: Array, batch: Batch) -> tuple[Array, Backwar
         return mean_backward(pooler_backward(tanh_backward(dpooled)))
 
     return logits, backward
+
+
+def run_head(name: str, model: Model, hidden: Array, batch: Batch) -> tuple[Array, Backward]:
+    """One of an architecture's three heads. Too many rows would mix up the batch's texts."""
+    output = getattr(model.architecture, name)(model, hidden, batch)
+    rows, each = (
+        (len(batch.lengths), "sequence") if name == "sentence_head" else (len(hidden), "token")
+    )
+    is_pair = isinstance(output, tuple) and len(output) == 2 and callable(output[1])
+    if not is_pair or getattr(output[0], "ndim", 0) != 2 or len(output[0]) != rows:
+        raise MinibertError(
+            f"The {name} of {model.architecture.name} must return logits with a row for each "
+            f"{each}, and their backward."
+        )
+    return output

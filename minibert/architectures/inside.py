@@ -4,6 +4,8 @@ Nothing in the model knows of this. Inside the `with` block, the operations that
 activations are wrapped, in the named layers only. The other layers keep their fused kernels.
 """
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,13 +17,12 @@ from typing import Any
 import numpy as np
 
 from minibert.arrays import Array, Backward
-from minibert.messages import MinibertError, listed, quoted
+from minibert.messages import MinibertError, quoted
 from minibert.model.encoder import Run, encoder_layer
 from minibert.ops import NONLINEARITIES
 from minibert.swapping import Operation, wrapping
 
 _QKV = ("queries", "keys", "values")
-_IN_A_LAYER = (*_QKV, "weights", "heads", "units", "output")
 _Result = tuple[Array, Backward]
 
 
@@ -68,6 +69,7 @@ class _Request:
     patterns: Sequence[str]
     replacements: Mapping[str, Any]
     kept: Activations = field(default_factory=Activations)
+    latest: object = None  # the pass that `kept` is of
 
     def wants(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.patterns)
@@ -85,6 +87,7 @@ def _watched_encoder(
 ) -> tuple[list[Array], Callable[[Mapping[int, Array]], Array]]:
     taps = _Taps(_requests.get())
     for request in taps.requests:
+        request.latest = taps.identity
         request.kept.values.clear()
         request.kept.gradients.clear()
     x, tap_backward = taps.tap("embeddings", x)
@@ -94,8 +97,8 @@ def _watched_encoder(
             if not any(fnmatchcase(name, pattern) for name in request.kept.values):
                 raise MinibertError(
                     f"This model computed no {quoted(pattern)}. It has {len(layers)} layers, "
-                    "numbered from 0, and a name is 'embeddings' or like 'layer.0.units'; a "
-                    f"Transformer's layer has {listed(_IN_A_LAYER)}."
+                    "numbered from 0; look_inside() with no names keeps all that it does compute, "
+                    "under names such as 'layer.0.output'."
                 )
     return states, lambda dstates: tap_backward(encoder_backward(dstates))
 
@@ -105,12 +108,18 @@ class _Taps:
     """The wrappers of one forward pass."""
 
     requests: Sequence[_Request]
+    identity: object = field(default_factory=object)
+    seen: Counter[str] = field(default_factory=Counter)
 
     def wants(self, *names: str) -> bool:
-        return any(request.wants(name) for request in self.requests for name in names)
+        """Those, or a repeat of one."""
+        patterns = [re.sub(r"\.\d+$", "", x) for request in self.requests for x in request.patterns]
+        return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
     def tap(self, name: str, x: Array) -> _Result:
         """Replace x if that was asked for, and keep what passes in either direction."""
+        self.seen[name] += 1
+        name += f".{self.seen[name]}" * (self.seen[name] > 1)  # a layer may attend twice, say
         asking, backwards = [request for request in self.requests if request.wants(name)], []
         for pattern, replacement in (pair for r in asking for pair in r.replacements.items()):
             if fnmatchcase(name, pattern):
@@ -121,7 +130,8 @@ class _Taps:
 
         def backward(dy: Array) -> Array:
             for request in asking:
-                request.kept.gradients[name] = dy.copy()
+                if request.latest is self.identity:  # never beside another pass's values
+                    request.kept.gradients[name] = dy.copy()
             for replaced_backward in reversed(backwards):
                 dy = replaced_backward(dy)
             return dy

@@ -21,7 +21,7 @@ from minibert.architectures.architecture import (
 from minibert.architectures.tensors import FINAL_NORM
 from minibert.arrays import Array, Backward, Shape
 from minibert.backends import current_backend, on_device, place, to_host, use
-from minibert.messages import MinibertError
+from minibert.messages import MinibertError, listed, log
 from minibert.model.batch import Batch
 from minibert.model.bert import States, last_state
 from minibert.model.config import Config
@@ -41,6 +41,10 @@ class Purpose:
     labels: tuple[str, ...] = ()
     max_length: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+
+
+class _NoSuchTensor(MinibertError, KeyError):
+    __str__ = MinibertError.__str__
 
 
 class Model:
@@ -77,15 +81,17 @@ class Model:
     ) -> Self:
         """A new model, with a head of the given shapes.
 
-        A tensor is copied from `start_from` if that has one of its name and shape, else drawn.
+        A tensor is copied from `start_from`, such as another model's `parameters`, if that has one
+        of its name and shape. Otherwise it is drawn at random.
+
         `Model.create` makes a BERT, and `model.create` another of that model's kind. With an
         `architecture`, the config gives the sizes, as `size` does in `pretrain`.
         """
         kind: Any = cls if architecture is None else model_class(as_architecture(architecture))
         own = kind.architecture
         config = config if architecture is None else config_for(own, config)
-        shapes = body_shapes(own, config) | head_shapes(own, config, head or {})
-        parameters = Parameters(shapes, dtype)
+        body = body_shapes(own, config)
+        parameters = Parameters(body | head_shapes(own, config, head or {}), dtype)
         for name, parameter in parameters.items():
             old = start_from.get(name) if start_from else None
             with parameter.edit() as value:
@@ -93,6 +99,9 @@ class Model:
                     value[...] = to_host(old.value)
                 else:
                     value[...] = own.first_value(name, value.shape, generator(seed, name))
+                    is_gain = name in body and name.endswith(".weight") and value.ndim == 1
+                    if is_gain and own.first_value is BERT.first_value and not value.any():
+                        log.warning(f"{name} starts at zero; for ones, call it *.LayerNorm.weight.")
         return kind(config, tokenizer, parameters, Purpose())
 
     def to(self, backend: str) -> "Model":
@@ -113,6 +122,7 @@ class Model:
         recording = {"attention": lambda attend, *a, **k: attend(*a, **k | {"record": record})}
         with nullcontext() if record is None else wrapping(recording):
             output = architecture.forward(batch, self._weights, self.config)
+        _check_states(self, batch, output)
         if architecture.final_norm:
             output = _with_final_norm(output, self.norm(FINAL_NORM))
         return (output[0], _no_backward) if batch.inference else output
@@ -126,7 +136,12 @@ class Model:
 
         A layer without a bias gets one that stays at zero, since no optimiser knows of it.
         """
-        weight = self.parameters[f"{name}.weight"]
+        if (weight := self.parameters.get(f"{name}.weight")) is None:
+            heads = self.parameters.keys() - body_shapes(self.architecture, self.config).keys()
+            raise _NoSuchTensor(
+                f"This {self.architecture.name} has no tensor {name}.weight; its head has "
+                f"{listed(sorted(heads)) or 'none'}, and model.parameters lists the rest."
+            )
         return Dense(weight, self.parameters.get(f"{name}.bias") or self._zero(weight.shape[0]))
 
     def norm(self, name: str) -> Norm:
@@ -188,3 +203,15 @@ def _check(model: Model, batch: Batch) -> None:
     reads_segments = config.segments and model.architecture.pretraining.paired
     if reads_segments and batch.segments.max() >= config.segments:
         raise MinibertError(f"This model knows only {config.segments} segment(s).")
+
+
+def _check_states(model: Model, batch: Batch, output: Any) -> None:
+    states: Any
+    states, backward = output if isinstance(output, tuple) and len(output) == 2 else (None, None)
+    count, shape = model.config.layers + 1, (len(batch.ids), model.config.hidden_size)
+    is_list = isinstance(states, list | tuple) and len(states) == count
+    if not (is_list and getattr(states[-1], "shape", None) == shape and callable(backward)):
+        raise MinibertError(
+            f"The forward of {model.architecture.name} must return a list of L + 1 = {count} "
+            f"states, the last of shape {shape}, and its backward, as `encoder` does."
+        )

@@ -77,8 +77,10 @@ def embedding_weights(model: Model) -> EmbeddingWeights:
 def layer_weights(model: Model, depth: int) -> LayerWeights:
     layer = f"encoder.layer.{depth}"
     matrices, biases = zip(*(model.dense(f"{layer}.{name}") for name in QKV))
+    has_biases = any(f"{layer}.{name}.bias" in model.parameters for name in QKV)
+    matrix = joined(*matrices)
     return LayerWeights(
-        qkv=Dense(joined(*matrices), joined(*biases)),
+        qkv=Dense(matrix, joined(*biases) if has_biases else model._zero(matrix.shape[0])),
         output=model.dense(f"{layer}.attention.output.dense"),
         norm1=model.norm(f"{layer}.attention.output.LayerNorm"),
         expand=model.dense(f"{layer}.intermediate.dense"),

@@ -1,6 +1,5 @@
 """Which architecture a config.json stands for, and which file format suits a model."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,11 +34,13 @@ def format_of(model: Model) -> FileFormat:
             "under that name, so its files would not reload as it; call its register() first, as "
             "in model.architecture.register()."
         )
-    for file_format in formats_of(architecture):
-        try:
-            stored = json.loads(json.dumps(file_format.write_config(config), allow_nan=False))
-        except (AttributeError, TypeError, ValueError):  # a missing field, or one that is not JSON
-            continue
+    if odd := [name for name, value in vars(config).items() if not _is_plain(value)]:
+        raise MinibertError(
+            f"The config's {odd[0]} cannot be saved; make it None, a bool, an int, a float, a "
+            "string, or a tuple of those."
+        )
+    for file_format in formats_of(architecture) if type(config) is architecture.config else ():
+        stored = file_format.write_config(config)
         if architecture.config(**file_format.read_config(stored)) == config:
             return file_format
     raise MinibertError(f"The files of {architecture.name} cannot describe {config}.")
@@ -49,6 +50,11 @@ def aliases() -> dict[str, str]:
     """Short names for models on the hub."""
     formats = (file_format for _, file_format in _by_model_type().values())
     return {alias: name for file_format in formats for alias, name in file_format.aliases.items()}
+
+
+def _is_plain(value: object) -> bool:
+    parts = value if isinstance(value, tuple) else [value]
+    return all(isinstance(part, int | float | str | None) for part in parts)
 
 
 def _by_model_type() -> dict[str, tuple[Architecture, FileFormat]]:

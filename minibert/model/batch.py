@@ -18,7 +18,7 @@ class Batch:
     ids: Array  # (N,)
     segments: Array  # (N,) 0 in sentence A, 1 in sentence B
     lengths: Array  # (B,)
-    keys: Array | None = None  # (B,) from `dropout_keys`; without them, dropout is off
+    keys: Array | None = None  # (B,) random seeds, from `dropout_keys`; None turns dropout off
     inference: bool = False  # keep nothing for a backward pass
 
     @classmethod
@@ -48,6 +48,7 @@ class Batch:
         """The dropout mask for an (N, ...) array at a named place in the model."""
         if self.keys is None or rate == 0:
             return None
+        # A token's seed comes from its sequence's, the site's name and the token's position.
         return Noise(rate, fold(np.repeat(fold(self.keys, site), self.lengths), self.positions))
 
     def sequence_noise(self, site: str, rate: float) -> Noise | None:

@@ -9,7 +9,8 @@ from minibert.model.config import Config
 from minibert.model.embeddings import EmbeddingWeights, embeddings
 from minibert.model.encoder import LayerWeights, Run, encoder
 
-# The hidden states, and a backward that takes {a state's index: its gradient}.
+# The hidden states, and a backward that takes {a state's index: its gradient}. Most losses read
+# only the last state, but some read several, as when a small model learns to imitate a large one.
 States: TypeAlias = tuple[list[Array], Callable[[Mapping[int, Array]], None]]
 
 

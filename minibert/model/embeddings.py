@@ -13,7 +13,7 @@ class EmbeddingWeights(NamedTuple):
     tokens: Parameter  # (V, H)
     positions: Parameter  # (512, H)
     segments: Parameter | None  # (2, H); models trained without sentence pairs have none
-    norm: Norm
+    norm: Norm  # (gamma, beta, eps), as `layer_norm` takes them
 
 
 def embeddings(
@@ -24,12 +24,13 @@ def embeddings(
     if weights.segments is not None:
         lookups.append(embedding(batch.segments, weights.segments))
     vectors, lookup_backwards = zip(*lookups)
-    normed, norm_backward = layer_norm(sum(vectors[1:], start=vectors[0]), *weights.norm)  # (N, H)
+    total = sum(vectors[1:], start=vectors[0])  # (N, H): token + position + segment
+    normed, norm_backward = layer_norm(total, *weights.norm)
     y, dropout_backward = dropout(normed, batch.token_noise("embeddings", config.dropout))
 
     def backward(dy: Array) -> None:
-        dsum = norm_backward(dropout_backward(dy))
+        dtotal = norm_backward(dropout_backward(dy))
         for lookup_backward in lookup_backwards:
-            lookup_backward(dsum)
+            lookup_backward(dtotal)
 
     return y, backward

@@ -34,7 +34,7 @@ class Run(NamedTuple):
 
 
 def self_attention(x: Array, layer: LayerWeights, run: Run) -> tuple[Array, Backward]:
-    """Each token gathers from all the others in its sequence, on both sides."""
+    """Each token gathers from every token of its sequence: itself, and those on both sides."""
     noise = run.noise("attention", run.config.attention_dropout)
     qkv, qkv_backward = linear(x, *layer.qkv)  # (N, 3H)
     context, attention_backward = attention(qkv, run.batch.lengths, run.config.heads, noise)
@@ -73,6 +73,7 @@ def encoder(
     """Stack L layers, and return L + 1 hidden states: the input, then each layer's output.
 
     The backward takes {index: gradient} for whichever of those states the loss has used.
+    BERT stacks `encoder_layer`, and another architecture passes its own `layer_function`.
     """
     states, layer_backwards = [x], []
     for depth, layer in enumerate(layers):

@@ -28,7 +28,7 @@ def scaled_dot_product_attention(
     scale = 1 / math.sqrt(q.shape[-1])
     mask = np.asarray(mask, like=q)
     scores, scores_backward = matmul(q, k.mT)  # (B, A, T, T)
-    # Not -inf: a query that may look nowhere would get 0 / 0. With the last factor, it gets zeros.
+    # Not -inf: a query that may look nowhere would get 0 / 0. After `* mask` it gets zeros.
     weights, softmax_backward = softmax(np.where(mask, scores * scale, -1e30))
     weights = weights * mask
     dropped, dropout_backward = dropout(weights, noise)
@@ -60,7 +60,8 @@ def attention(
     """Multi-head attention within each sequence (Vaswani et al., section 3.2.2).
 
     qkv is (N, 3H): each token's query, key and value side by side. The result is (N, H).
-    No token sees padding; `causal` also hides later tokens, and `mask` whatever you like.
+    This is the one place where tokens meet, so only here are the sequences set apart, padded to one
+    length. No token sees that padding; `causal` also hides later tokens, and `mask` any others.
     """
 
     def split_heads(x: Array) -> Array:  # (N, H) to (B, A, T, D)
@@ -74,7 +75,7 @@ def attention(
         allowed = allowed & np.tri(lengths.max(), dtype=bool)  # (B, 1, T, T)
     if mask is not None:
         allowed = allowed & mask
-    if noise is not None:  # from a key for each token to one for each head and query
+    if noise is not None:  # from a dropout seed for each token to one for each token and head
         keys = fold(noise.keys[:, None], np.arange(heads))  # (N, A)
         noise = Noise(noise.rate, pad(keys, lengths).swapaxes(1, 2))
 

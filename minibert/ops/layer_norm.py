@@ -27,6 +27,10 @@ def layer_norm(x: Array, gamma: Parameter, beta: Parameter, eps: float) -> tuple
         gamma.grad += (dy * x_hat).sum(axis=0)
         beta.grad += dy.sum(axis=0)
         # x reaches x_hat three ways: directly, through the mean and through the variance.
+        #   d mean / d x_j    = 1 / H
+        #   d inv_std / d x_j = -inv_std^2 x_hat_j / H
+        #   d x_hat_i / d x_j = inv_std ([i = j] - 1 / H - x_hat_i x_hat_j / H)
+        # Multiply the last line by dx_hat_i and sum over i. A sum divided by H is a mean.
         dx_hat = dy * gamma.value
         through_mean = dx_hat.mean(axis=-1, keepdims=True)
         through_variance = x_hat * (dx_hat * x_hat).mean(axis=-1, keepdims=True)

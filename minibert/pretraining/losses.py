@@ -18,7 +18,7 @@ from minibert.ops import cross_entropy
 class Targets(NamedTuple):
     """The right answers for a batch. A step may be several batches, so its counts come along."""
 
-    rows: Array  # (n,) the tokens to guess, as rows of the batch
+    rows: Array  # (n,) the tokens to guess: each sequence's start plus its chosen positions
     originals: Array  # (n,) their ids, before they were hidden
     pair_labels: Array  # (B,) IS_NEXT or NOT_NEXT
     step_masks: int  # n, summed over the step's batches

@@ -16,7 +16,7 @@ class Vocabulary(NamedTuple):
 def choose_tokens(
     ids: Array, vocabulary: Vocabulary, rate: float, rng: np.random.Generator
 ) -> Array:
-    """The positions to guess in one sequence: 15% of its ordinary tokens, and at least one."""
+    """The positions to guess: `rate` (the paper's is 15%) of the ordinary tokens, at least one."""
     candidates = np.flatnonzero(vocabulary.is_ordinary[ids])
     count = max(1, round(rate * len(candidates)))
     return np.sort(rng.permutation(candidates)[:count])

@@ -22,7 +22,11 @@ def halves(passage: Passage, rng: np.random.Generator) -> tuple[Array, Array]:
 def sentence_pair(
     passage: Passage, from_elsewhere: Callable[[], Passage], room: int, rng: np.random.Generator
 ) -> tuple[Array, Array, int]:
-    """A, B and their label. Half of the time, B is from another document, cut to fit the `room`."""
+    """A, B and their label. Half of the time, B is from another document.
+
+    `room` is the most tokens that A and B may have together, not counting [CLS] and [SEP]. A
+    passage fits it already, so only a B from elsewhere may have to be cut.
+    """
     a, b = halves(passage, rng)
     if rng.random() < 0.5:
         return a, b, IS_NEXT

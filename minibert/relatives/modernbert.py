@@ -40,8 +40,11 @@ class ModernBertConfig(Config):
         super().__post_init__()
         if self.hidden_size // self.heads % 2:
             raise MinibertError("Rotary positions turn pairs of features; give heads an even size.")
-        if self.pooling not in ("mean", "cls") or min(self.global_base, self.local_base) <= 0:
-            raise MinibertError("ModernBERT pools by 'mean' or 'cls', and its bases are positive.")
+        if self.pooling not in ("mean", "cls"):
+            raise MinibertError(f"ModernBERT pools by 'mean' or 'cls', not by {self.pooling!r}.")
+        for name in "global_every", "window", "global_base", "local_base":
+            if getattr(self, name) < 1:
+                raise MinibertError(f"The model's {name} must be at least 1.")
 
 
 class Layer(NamedTuple):

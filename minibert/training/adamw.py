@@ -11,11 +11,11 @@ from minibert.swapping import swappable
 
 
 class Segment(NamedTuple):
-    """One parameter's stretch of the flat buffers, with its own settings."""
+    """One parameter's slice of the flat arrays, with its own settings."""
 
     start: int
     stop: int
-    rate: float  # as a multiple of the step's learning rate; 0 freezes it
+    rate: float  # its learning rate, as a multiple of the step's; 0 freezes it
     decay: float  # the weight decay
 
 
@@ -39,7 +39,7 @@ def gradient_norm(grads: Array, segments: Sequence[Segment]) -> Array:
 def adamw_update(
     values: Array, grads: Array, mean: Array, square: Array, segments: Sequence[Segment], step: Step
 ) -> None:
-    """Change the weights and the two running averages in place, and use up the gradients."""
+    """Change the weights and the two running averages in place, and set the gradients to zero."""
     for start, stop, rate, decay in segments:
         w, m, v = values[start:stop], mean[start:stop], square[start:stop]
         if rate:
@@ -49,6 +49,7 @@ def adamw_update(
             # Both averages start at zero, and so are too small at first.
             m_hat = m / (1 - step.beta1**step.number)
             v_hat = v / (1 - step.beta2**step.number)
+            # The W: decay shrinks w directly. As a term of g, it would be divided by sqrt(v) too.
             w -= step.lr * rate * (m_hat / (np.sqrt(v_hat) + step.eps) + decay * w)
         grads[start:stop] = 0
 

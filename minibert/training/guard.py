@@ -35,19 +35,17 @@ class Guard:
         self._loss: Any = 0.0
         self._overflowed = False
 
-    def train_step(
-        self, loss_of: _LossOf, batches: Iterable[Any], lr: float
-    ) -> tuple[float, float]:
+    def train_step(self, loss_of: _LossOf, parts: Iterable[Any], lr: float) -> tuple[float, float]:
         """`train_step`, with this as its optimiser. The loss is that of all the ranks together."""
 
-        def scaled_loss_of(batch: Any) -> tuple[Array, LossBackward[None]]:
-            loss, backward = loss_of(batch)
+        def scaled_loss_of(part: Any) -> tuple[Array, LossBackward[None]]:
+            loss, backward = loss_of(part)
             self._loss += loss
             return loss, lambda dloss: backward(dloss * self.loss_scale)
 
         self._loss = 0.0
         with np.errstate(all="ignore"):  # `gradient_norm` checks, and says where
-            _, norm = train_step(scaled_loss_of, batches, self, lr)
+            _, norm = train_step(scaled_loss_of, parts, self, lr)
         return self._loss, norm
 
     def gradient_norm(self) -> float:

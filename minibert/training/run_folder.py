@@ -63,14 +63,16 @@ class RunFolder:
         """Restore the checkpoint if there is one, and return how many steps it had taken."""
         if self.path is None and self._team.size == 1:
             return 0
+        if self.path:
+            format_of(model)  # learn now, not at the end, if this model cannot be saved
         flags = {k: v for k, v in asdict(settings).items() if k not in _FREE_TO_CHANGE}
         identity = {f"--{name.replace('_', '-')}": value for name, value in flags.items()}
+        identity["the architecture"] = model.architecture.name
         identity |= {f"the model's {name}": value for name, value in asdict(model.config).items()}
         identity |= objective.fingerprint() | {"--precision": current_precision()}
         identity["the starting model"] = weights_hash(model)
         self._identity = json.loads(json.dumps(identity))
         if self.path:
-            format_of(model)  # learn now, not at the end, if this model cannot be saved
             if self.resuming:
                 self._restore(model, guard)
             lines = "".join(json.dumps(entry) + "\n" for entry in self.history)

@@ -16,23 +16,24 @@ class Optimizer(Protocol):
 
 def train_step(
     loss_of: Callable[[Any], tuple[Array, LossBackward[None]]],
-    batches: Iterable[Any],
+    parts: Iterable[Any],
     optimizer: Optimizer,
     lr: float,
 ) -> tuple[Any, float]:
     """Move every weight a little way downhill. Returns the loss, and the gradient's length.
 
-    `loss_of(batch)` is the forward pass, such as `pretraining_loss`. A step is usually one batch.
-    When that would not fit in memory it is several smaller ones, whose gradients add up in `.grad`.
+    A part is a batch with its targets, and `loss_of(part)` is the forward pass on it, as in
+    `end_to_end.py`. A step usually has one part. When that would not fit in memory, it has several
+    smaller ones, whose gradients add up in `.grad`.
     """
     total: Any = 0
-    for batch in batches:
-        loss, backward = loss_of(batch)
+    for part in parts:
+        loss, backward = loss_of(part)
         backward(1.0)  # the loss's gradient with respect to itself
         total += loss
-        del backward  # free this batch's activations before the next one makes its own
+        del backward  # free this part's activations before the next one makes its own
     norm = optimizer.gradient_norm()
-    optimizer.update(lr, gradient_scale=clipping(norm, max_norm=1.0))
+    optimizer.update(lr, gradient_scale=clipping(norm, max_norm=1.0))  # and zero the gradients
     return total, norm
 
 

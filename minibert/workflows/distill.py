@@ -113,9 +113,8 @@ def _student(
         return student
     if size:
         config = size if isinstance(size, Config) else Config.of_size(size)
-        config = config_for(
-            teacher.architecture, replace(config, vocab_size=len(teacher.tokenizer))
-        )
+        config = replace(config, vocab_size=len(teacher.tokenizer))
+        config = config_for(teacher.architecture, config, like=teacher.config)
         require_room_for_weights(body_shapes(teacher.architecture, config))
         return teacher.create(config, teacher.tokenizer, seed=seed)
     return _every_second_layer(teacher)

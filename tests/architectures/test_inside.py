@@ -3,6 +3,7 @@ import pytest
 
 import minibert
 from minibert import Batch, MinibertError, look_inside, ops
+from minibert.model import Run, embeddings, encoder, encoder_layer
 from minibert.swapping import current_choice
 from tests.helpers import assert_close, small_relative
 
@@ -156,3 +157,28 @@ def test_models_without_attention_have_what_they_have():
         assert len(inside.values) == count
     with pytest.raises(MinibertError, match="No model ran"), look_inside():
         pass
+
+
+def test_values_and_gradients_are_never_of_different_passes(model):
+    with look_inside("embeddings") as inside:
+        (y, earlier), (_, later) = (model.encode(batch_for(model)) for _ in range(2))
+    earlier(y)
+    assert not inside.gradients
+    later(y)
+    assert inside.gradients.keys() == {"embeddings"}
+
+
+def test_a_second_activation_of_one_kind_gets_a_number(model):
+    def layer(x, weights, run):
+        return ops.relu(encoder_layer(x, weights, run)[0])
+
+    def forward(batch, weights, config):
+        x, _ = embeddings(batch, weights.embeddings, config)
+        return encoder(x, weights.layers, Run(batch, config), layer)
+
+    twice = minibert.Architecture("twice", forward=forward)
+    model = minibert.Model.create(model.config, model.tokenizer, architecture=twice)
+    with look_inside("layer.0.units", "layer.1.units.2") as inside:
+        minibert.embed(model, "a")
+    shapes = {name: x.shape for name, x in inside.values.items()}
+    assert shapes == {"layer.0.units": (3, 40), "layer.1.units.2": (3, 24)}

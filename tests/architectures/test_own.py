@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, make_dataclass, replace
 
 import numpy as np
 import pytest
@@ -10,7 +10,9 @@ import pytest
 import minibert
 from minibert import Architecture, Batch, Config, MinibertError, Model, Settings
 from minibert.cli import main
+from minibert.gradcheck.suite import all_cases
 from minibert.model import Run, embeddings, encoder, encoder_layer
+from minibert.training.run_folder import RunFolder
 from tests.helpers import TASKS, assert_close, python, sample_tokenizer, small_relative, tuned
 from tests.test_docs import EXAMPLES
 
@@ -80,8 +82,6 @@ def test_it_fine_tunes(task, tmp_path):
 
 @pytest.mark.parametrize("wrong", [1, 2])
 def test_the_suite_finds_it_and_can_fail_it(wrong):
-    from minibert.gradcheck.suite import all_cases
-
     with_gain(wrong).register()
     cases = [case for case in all_cases() if case.name.startswith("Gain")]
     assert [case.name for case in cases] == ["Gain pretraining loss", "Gain hidden_states"]
@@ -177,3 +177,79 @@ def test_inference_has_no_backward_and_one_segment_takes_no_pair():
         backward(np.ones_like(hidden))
     with pytest.raises(MinibertError, match="only 1 segment"):
         model.encode(Batch.pack([model.tokenizer.encode("a", "b")]))
+
+
+def test_a_configs_own_defaults_hold_and_a_student_keeps_its_teachers_settings(capsys):
+    @dataclass(frozen=True, kw_only=True)
+    class Own(Config):
+        activation: str = "relu"
+        dropout: float = 0.0
+        shift: int = 1
+
+    Architecture("own", config=Own).register()
+    config = new("own", replace(SIZE, dropout=0.3)).config
+    assert (config.activation, config.dropout, config.layers) == ("relu", 0.3, 2)
+    teacher = tuned("classify", new("own", replace(config, shift=-4))).model
+    student = minibert.distill(teacher, "sample", size=SIZE, settings=Settings(steps=1)).model
+    assert student.config.shift == -4
+    new("bert", config)
+    assert "BERT has no use for the config's 'shift'" in capsys.readouterr().err
+
+
+def test_a_bert_without_biases_trains_and_has_right_gradients():
+    def shapes(config):
+        return {name: x for name, x in BERT.shapes(config).items() if not name.endswith("bias")}
+
+    model = tuned("tag", new(Architecture("bare", shapes=shapes))).model
+    report = minibert.check_gradients(
+        Model.encode, model, Batch.pack([model.tokenizer.encode("a b")]), samples=1
+    )
+    assert report and "embeddings.LayerNorm.bias" not in model.parameters
+
+
+@pytest.mark.parametrize(
+    ("parts", "said"),
+    [
+        ({"sentence_head": BERT.token_head}, "a row for each sequence"),
+        ({"sentence_head": lambda m, x, _: m.dense("score")}, "no tensor score.weight.*classifier"),
+        ({"forward": lambda *args: BERT.forward(*args)[0]}, r"L \+ 1 = 3 states"),
+        ({"forward": lambda *args: (BERT.forward(*args)[0][1:], print)}, r"L \+ 1 = 3 states"),
+        ({"fit": lambda config: None}, "fit of mine must return a Config"),
+        ({"shapes": lambda config: {"gain": 16}}, "shape of gain must be a tuple"),
+        ({"config": type("Own", (Config,), {"scale": 2.0})}, "Own.scale would not be saved"),
+        (
+            {
+                "config": make_dataclass(
+                    "Own", [("f", list, field(default_factory=list))], bases=(Config,), frozen=True
+                )
+            },
+            "config's f cannot be saved",
+        ),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_a_wrong_part_is_named(parts, said, tmp_path):
+    with pytest.raises(MinibertError, match=said):
+        tuned("classify", new(Architecture("mine", **parts).register()), output=tmp_path)
+
+
+def test_a_variant_keeps_its_parents_settings_and_a_gain_at_zero_is_pointed_out(capsys):
+    with pytest.raises(MinibertError, match="let GainConfig extend"):
+        Architecture.named("modernbert").variant("mine", config=GainConfig)
+    new(Architecture("mine", shapes=lambda config: BERT.shapes(config) | {"rms.weight": (8,)}))
+    assert "rms.weight starts at zero" in capsys.readouterr().err
+
+
+def test_a_run_does_not_resume_as_another_architecture(tmp_path):
+    for name in "one", "other":
+        Architecture(name).register()
+    options = {"size": SIZE, "vocab": sample_tokenizer(), "output": tmp_path}
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(RunFolder, "save_model", lambda *_: 1 / 0)
+        minibert.pretrain(
+            "sample", architecture="one", settings=Settings(steps=1, save_every=1), **options
+        )
+    with pytest.raises(MinibertError, match="the architecture was one and is now other"):
+        minibert.pretrain(
+            "sample", architecture="other", settings=Settings(steps=1, resume=True), **options
+        )

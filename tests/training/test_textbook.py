@@ -5,79 +5,21 @@ import re
 from functools import partial
 
 import numpy as np
+import pytest
 
 from minibert import ops
-from minibert.model.batch import Batch
-from minibert.model.bert import BertWeights, bert, last_state
-from minibert.model.config import Config
-from minibert.model.embeddings import EmbeddingWeights
-from minibert.model.encoder import LayerWeights
-from minibert.model.heads import MaskedLMWeights, SentenceWeights
-from minibert.ops import Dense, Norm
 from minibert.parameters import Parameters
-from minibert.pretraining.losses import Heads, Targets, pretraining_loss
-from minibert.pretraining.masking import Vocabulary, choose_tokens, hide_tokens
-from minibert.pretraining.pairs import lay_out, sentence_pair
+from minibert.training import end_to_end
 from minibert.training.adamw import AdamW
-from minibert.training.schedule import learning_rate
 from minibert.training.step import train_step
 from tests.helpers import ROOT, assert_close
 
-CLS, SEP, MASK, V, H, F = 0, 1, 2, 7, 16, 32
-CONFIG = Config(vocab_size=V, hidden_size=H, layers=1, heads=2, feed_forward_size=F, positions=12)
-
-
-def new_weights(rng):
-    tables = {"tokens": (V, H), "positions": (12, H), "segments": (2, H), "bias": (V,)}
-    matrices = {"qkv": (3 * H, H), "expand": (F, H), "contract": (H, F), "pair": (2, H)}
-    matrices |= dict.fromkeys(["output", "transform", "pooler"], (H, H))
-    matrices |= dict.fromkeys(["norm0", "norm1", "norm2", "norm3"], (H,))
-    biases = {f"{name} bias": shape[:1] for name, shape in matrices.items()}
-    p = Parameters(tables | matrices | biases)
-    for name, parameter in p.items():
-        with parameter.edit() as value:
-            value[...] = 0.2 * rng.standard_normal(value.shape) if value.ndim > 1 else 0
-            value += name.startswith("norm") and not name.endswith("bias")
-    dense = {name: Dense(p[name], p[f"{name} bias"]) for name in matrices}
-    norm = [Norm(*dense[f"norm{i}"], 1e-12) for i in range(4)]
-    layer = [dense["qkv"], dense["output"], norm[1], dense["expand"], dense["contract"], norm[2]]
-    embeddings = EmbeddingWeights(p["tokens"], p["positions"], p["segments"], norm[0])
-    heads = Heads(
-        MaskedLMWeights(dense["transform"], norm[3], Dense(p["tokens"], p["bias"])),
-        SentenceWeights(dense["pooler"], dense["pair"]),
-    )
-    return p, BertWeights(embeddings, [LayerWeights(*layer)]), heads
-
-
-def new_batch(rng, size=16):
-    """Each document repeats one token, so both tasks can be learned."""
-    vocabulary, rows = Vocabulary(MASK, np.arange(V) > MASK, np.arange(MASK + 1, V)), []
-    for _ in range(size):
-        own, other = ((np.full(8, token), [0, 4]) for token in rng.permutation(V - 3)[:2] + 3)
-        a, b, label = sentence_pair(own, lambda other=other: other, 9, rng)
-        ids, segments = lay_out([a, b], CLS, SEP)
-        at = choose_tokens(ids, vocabulary, 0.15, rng)
-        rows.append((hide_tokens(ids, at, vocabulary, rng), segments, at, ids[at], [label]))
-    ids, segments, at, originals, labels = map(np.concatenate, zip(*rows))
-    batch = Batch(ids, segments, np.full(size, 11))
-    return batch, Targets(batch.starts + at, originals, labels, len(at), size)
-
 
 def test_the_textbook_alone_trains_a_bert():
-    rng = np.random.default_rng(0)
-    parameters, weights, heads = new_weights(rng)
-
-    def encode(batch):
-        return last_state(bert(batch, weights, CONFIG))
-
-    def loss_of(example):
-        return pretraining_loss(encode, *example, heads, CONFIG)
-
-    optimizer, losses = AdamW(parameters), []
-    for step in range(400):
-        lr = learning_rate(step, 400, 1e-2, 0.1)
-        losses.append(train_step(loss_of, [new_batch(rng)], optimizer, lr)[0])
-    assert np.mean(losses[:5]) > np.log(4) + np.log(2) and np.mean(losses[-20:]) < 0.5
+    """Chance is ln 7 for a token and ln 2 for a pair. Below ln 2, both tasks have been learned."""
+    losses = list(end_to_end.pretrain())
+    assert losses[0] == pytest.approx(np.log(7) + np.log(2), abs=0.2)
+    assert np.mean(losses[-50:]) < 0.4
 
 
 def test_a_step_adds_up_its_batches_and_clips_once():
@@ -124,7 +66,6 @@ def test_the_readmes_list_is_short_and_leaves_nothing_out():
         elif isinstance(node, ast.ImportFrom) and node.module.startswith("minibert"):
             homes.add(node.module)
     unlisted = {home for home in homes if home.replace(".", "/") + ".py" not in texts}
-    # The README says what the first two do. BERT uses neither of the others.
-    assert unlisted == {
-        f"minibert.{x}" for x in ("swapping", "checked", "ops.gelu_tanh", "ops.relu")
-    }
+    # The README says what the first two do, and arrays.py the third. BERT uses neither of the rest.
+    others = "swapping", "checked", "parameters", "ops.gelu_tanh", "ops.relu"
+    assert unlisted == {f"minibert.{name}" for name in others}

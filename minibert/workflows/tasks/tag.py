@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from minibert import plots
+from minibert.architectures.heads import run_head
 from minibert.architectures.model import Model
 from minibert.architectures.tensors import task_shapes
 from minibert.arrays import Array, Backward, LossBackward, Shape
@@ -78,7 +79,7 @@ class Tag(BuiltInTask):
         return items
 
     def head(self, model: Model, hidden: Array, batch: Batch) -> tuple[Array, Backward]:
-        return model.architecture.token_head(model, hidden, batch)
+        return run_head("token_head", model, hidden, batch)
 
     def loss(
         self, logits: Array, items: Sequence[Item], whole: Sequence[Item]

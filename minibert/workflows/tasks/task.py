@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from minibert.architectures.heads import run_head
 from minibert.architectures.model import Model
 from minibert.architectures.tensors import LAYER_MIX, sentence_shapes
 from minibert.arrays import Array, Backward, LossBackward, Shape
@@ -87,7 +88,7 @@ class Task(ABC):
 
     def head(self, model: Model, hidden: Array, batch: Batch) -> tuple[Array, Backward]:
         """From the encoder's (N, H) output to the logits."""
-        return model.architecture.sentence_head(model, hidden, batch)
+        return run_head("sentence_head", model, hidden, batch)
 
     @abstractmethod
     def loss(
