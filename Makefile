@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo book notebooks site test lint peers ptx slow test-book
+.PHONY: demo book notebooks site test lint peers ptx slow test-book mutants all
 
 demo: $(VENV)/.base
 	$(BIN)/minibert demo
@@ -37,6 +37,11 @@ slow: $(VENV)/.mpi
 
 test-book: $(VENV)/.notebooks $(VENV)/.browser
 	$(BIN)/pytest -q -m book
+
+mutants: $(VENV)/.test
+	$(BIN)/python -m tests.mutate
+
+all: lint test slow ptx peers test-book
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("minibert needs Python 3.11 or later: make PYTHON=python3.12")'

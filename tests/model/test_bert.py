@@ -3,9 +3,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy.special import ndtr, softmax
+from scipy.stats import zscore
 
+import minibert
 from minibert import Batch, Config, Encoding, MinibertError, Parameter, dropout_keys
 from minibert.architectures.tensors import bert_shapes, pooler_shapes
+from minibert.model.layer_mix import layer_mix
 from tests.helpers import assert_close, small_pretrained
 
 TEXTS = ["the ferry crosses the lake in forty minutes", "fog"]
@@ -19,6 +23,45 @@ def pack(model, texts, *args, **options):
 def test_the_papers_parameter_counts(size, count):
     config = Config.of_size(size)
     assert sum(map(math.prod, (bert_shapes(config) | pooler_shapes(config)).values())) == count
+
+
+def test_the_defaults_are_googles():
+    config = Config()
+    rates = config.dropout, config.attention_dropout, config.classifier_dropout
+    assert (config.norm_eps, rates) == (1e-12, (0.1, 0.1, 0.1))
+
+
+def test_the_forward_pass_is_the_papers_equations(folder):
+    """Written again, in the paper's notation and with none of the library's operations."""
+    model = minibert.load(folder, dtype=np.float64)
+    w, encoding = {k: p.value for k, p in model.parameters.items()}, model.tokenizer.encode(*TEXTS)
+
+    def dense(x, name):
+        return x @ w[f"{name}.weight"].T + w[f"{name}.bias"]
+
+    def norm(x, name):
+        return zscore(x, axis=1) * w[f"{name}.LayerNorm.weight"] + w[f"{name}.LayerNorm.bias"]
+
+    ids = {
+        "word": encoding.ids,
+        "position": range(len(encoding.ids)),
+        "token_type": encoding.segments,
+    }
+    x = norm(sum(w[f"embeddings.{k}_embeddings.weight"][i] for k, i in ids.items()), "embeddings")
+    for layer in "encoder.layer.0", "encoder.layer.1":
+        q, k, v = (
+            np.hsplit(dense(x, f"{layer}.attention.self.{n}"), 2) for n in ("query", "key", "value")
+        )
+        heads = np.hstack([softmax(q[a] @ k[a].T / 12**0.5, axis=1) @ v[a] for a in range(2)])
+        x = norm(x + dense(heads, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
+        wide = dense(x, f"{layer}.intermediate.dense")
+        x = norm(x + dense(wide * ndtr(wide), f"{layer}.output.dense"), f"{layer}.output")
+    assert_close(model.encode(Batch.pack([encoding]))[0], x, 1e-9)
+
+
+def test_the_layer_mix_is_a_weighted_mean():
+    states, scores = [np.array([[2.0]]), np.array([[10.0]])], Parameter(np.log([3.0, 1]))
+    assert_close(layer_mix(states, scores)[0], [[4]], 1e-12)
 
 
 def test_a_sequence_does_not_depend_on_its_batch_even_with_dropout(model):

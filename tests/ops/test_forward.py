@@ -20,8 +20,9 @@ def test_against_scipy():
     assert_close(ops.gelu_tanh(X)[0], ops.gelu(X)[0], 1e-3)
     normed, _ = ops.layer_norm(X, Parameter(np.full(12, 2)), Parameter(np.ones(12)), 0)
     assert_close(normed, 2 * scipy.stats.zscore(X, axis=1) + 1, 1e-12)
-    loss, _ = ops.cross_entropy(X, np.arange(6))
-    assert_close(loss, -np.diag(scipy.special.log_softmax(X, axis=1)).mean(), 1e-12)
+    for logits in X, X * 1e3:
+        loss, _ = ops.cross_entropy(logits, np.arange(6))
+        assert_close(loss, -np.diag(scipy.special.log_softmax(logits, axis=1)).mean(), 1e-12)
 
 
 @pytest.mark.parametrize("causal", [False, True])

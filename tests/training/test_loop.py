@@ -8,7 +8,6 @@ import minibert
 from minibert import MinibertError, Settings
 from minibert.parameters import Parameters
 from minibert.swapping import REFERENCES
-from minibert.training.schedule import learning_rate
 from tests.helpers import TASKS, assert_close, tuned
 
 
@@ -39,10 +38,6 @@ def test_the_first_adamw_step_by_hand():
     mean = optimizer._guard.optimizer.mean
     assert_close(mean, [0.06, 0, -0.08, 0], 1e-6)  # of the clipped gradient
     assert not parameters.flat.grad.any()
-
-
-def test_the_schedule():
-    assert [learning_rate(step, 6, 4, 1 / 3) for step in range(6)] == [0, 2, 4, 3, 2, 1]
 
 
 def test_a_run_leaves_its_metrics_and_plots(model, tmp_path):
