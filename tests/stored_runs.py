@@ -48,6 +48,19 @@ def multitask(*, output, **changes):
     minibert.multitask(tasks, model=STORED / "bert", output=output, settings=settings(**changes))
 
 
+def subclass(*, output, **changes):
+    class Doubled(minibert.Model):
+        def encode(self, batch):
+            y, backward = super().encode(batch)
+            return 2 * y, lambda dy: backward(2 * dy)
+
+    bert = minibert.load(STORED / "bert")
+    model = Doubled.create(bert.config, bert.tokenizer, start_from=bert.parameters)
+    minibert.finetune(
+        "tag", EXAMPLES["tag"], model=model, output=output, settings=settings(**changes)
+    )
+
+
 RUNS = {
     **{task: partial(finetune, task) for task in EXAMPLES},
     "frozen": partial(finetune, "tag", frozen=True),
@@ -70,4 +83,5 @@ RUNS = {
     },
     "distill": distill,
     "multitask": multitask,
+    "subclass": subclass,
 }

@@ -15,6 +15,7 @@ from minibert import course
 from tests.helpers import assert_close
 from tests.stored_runs import RUNS, STORED
 
+pytestmark = pytest.mark.usefixtures("own_architectures")
 EXPECTED = json.loads((STORED / "expected.json").read_text(encoding="utf-8"))
 
 
@@ -53,6 +54,7 @@ def test_every_kind_of_run_resumes_to_the_weights_that_the_release_reached(
     RUNS[name](output=output, resume=True)
     assert (output / "metrics.jsonl").read_bytes().startswith(begun)  # not begun afresh
     got = load_file(output / "model.safetensors")
+    got = {tensor.replace("minibert-doubled-subclass.", "bert."): x for tensor, x in got.items()}
     wanted = load_file(STORED / f"finished/{name}.safetensors")
     assert got.keys() == wanted.keys()
     for tensor in wanted:  # another processor rounds otherwise; a step moves a weight by 1e-2

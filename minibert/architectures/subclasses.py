@@ -11,6 +11,7 @@ from typing import Any
 from minibert.architectures.architecture import ARCHITECTURES, Architecture
 from minibert.messages import MinibertError
 
+_SUFFIX = "-subclass"
 _COMPUTING = ("hidden_states", "encode", "dense", "norm")
 # An override of one of these would never be called.
 _NOT_HOOKS = {"_embed", "_layers", "_layer", "_body_shapes", "_head_shapes", "_first_value", "_fit"}
@@ -35,8 +36,12 @@ def adopt(kind: Any, model: Any) -> None:
     changed = any(getattr(kind, name) is not getattr(model, name) for name in _COMPUTING)
     if changed and not isinstance(vars(kind).get("architecture"), Architecture):
         parent = next(c.architecture for c in kind.__mro__[1:] if issubclass(c, model))
-        own = parent.variant(re.sub(r"\W", "_", kind.__name__) + "-subclass").register()
+        own = parent.variant(re.sub(r"\W", "_", kind.__name__) + _SUFFIX).register()
         kind.architecture, _classes[own] = own, kind
+
+
+def is_adopted(architecture: Architecture) -> bool:
+    return architecture.name.endswith(_SUFFIX)
 
 
 def __getattr__(name: str) -> Any:

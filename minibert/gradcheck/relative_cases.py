@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from minibert.architectures.architecture import ARCHITECTURES, BERT, config_for
+from minibert.architectures.architecture import ARCHITECTURES, BERT, Architecture, config_for
 from minibert.architectures.model import Model
+from minibert.architectures.subclasses import is_adopted
 from minibert.architectures.tensors import dense_shapes
 from minibert.gradcheck.cases import Case
 from minibert.gradcheck.model_cases import (
@@ -44,7 +45,7 @@ def relative_cases(seed: int = 0) -> Iterator[Case]:
     for name, objective, model in objectives(seed):
         yield loss_case(name, objective, model, seed)
     batch = batch_of(supervised("classify").prepared, dropout_keys(seed, 0, 3))
-    for architecture in [a for a in ARCHITECTURES.values() if a is not BERT]:
+    for architecture in _relatives():
         model = small_model({}, seed, architecture, _ONE_LAYER)
         yield Case(f"{architecture.name} hidden_states", all_states, (model, batch))
 
@@ -52,7 +53,7 @@ def relative_cases(seed: int = 0) -> Iterator[Case]:
 def objectives(seed: int = 0) -> Iterator[tuple[str, Objective, Model]]:
     """Each architecture's pretraining and the heads that are its own, with a model for each."""
     with small_corpus() as corpus:
-        for architecture in [a for a in ARCHITECTURES.values() if a is not BERT]:
+        for architecture in _relatives():
             yield f"{architecture.name} pretraining", *pretraining(architecture, corpus, seed)
             for task, head in _HEADS.items():
                 if getattr(architecture, head) is not getattr(BERT, head):
@@ -70,6 +71,11 @@ def objectives(seed: int = 0) -> Iterator[tuple[str, Objective, Model]]:
     together = mt_dnn.MultiTask({"classify": classify, "tag": tag})
     yield "multi-task", together, small_model(several, seed, size=_ONE_LAYER)
     yield "distillation", *distillation("classify", seed)
+
+
+def _relatives() -> list[Architecture]:
+    """Not a user's subclasses of Model, which need not have a backward, or take our arguments."""
+    return [a for a in ARCHITECTURES.values() if a is not BERT and not is_adopted(a)]
 
 
 def distillation(name: str, seed: int = 0) -> tuple[Distillation, Model]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from minibert.architectures.model import Model
+from minibert.architectures.subclasses import is_adopted
 from minibert.backends import current_precision, place, to_host
 from minibert.checkpoints.folders import require_no_model, write_model
-from minibert.checkpoints.formats import format_of
+from minibert.checkpoints.formats import format_in, format_of
 from minibert.checkpoints.tensors import WEIGHTS, TensorFile
-from minibert.checkpoints.tokenizer_files import TOKENIZER_FILES
+from minibert.checkpoints.tokenizer_files import TOKENIZER_FILES, read_object
 from minibert.data.files import PathLike, write_json, write_text
 from minibert.messages import MinibertError, log
 from minibert.training.guard import Guard
@@ -157,13 +158,17 @@ class RunFolder:
         state = json.loads(file.metadata["minibert"])
         if state["format"] > FORMAT:
             raise MinibertError(f"{file.path} was saved by a newer minibert; upgrade to resume it.")
+        architecture, file_format = model.architecture, format_of(model)
+        if "the architecture" not in state["identity"]:  # 0.1.0 saved a subclass as its parent
+            written_as, file_format = format_in(read_object(self._checkpoint / "config.json"))
+            known = architecture if is_adopted(architecture) else written_as
+            state["identity"]["the architecture"] = known.name
         for name, before in state["identity"].items():
             if (now := self._identity.get(name)) != before:
                 raise MinibertError(
                     f"Cannot resume {self.path}: {name} was {before} and is now {now}; go back to "
                     "the first command, or choose another output folder."
                 )
-        file_format = format_of(model)
         for name, parameter in model.parameters.items():
             with parameter.edit() as value:
                 stored = file.read(file_format.their_name(name, model.purpose.task))
