@@ -18,7 +18,7 @@ site: $(VENV)/.notebooks
 	$(BIN)/python notebooks/tools/pages.py site
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

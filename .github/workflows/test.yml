@@ -26,4 +26,4 @@ jobs:
       - run: python -m pip install -e ".[test]"
       - run: python -m pytest -q
       - if: runner.os == 'Linux'
-        run: ruff check . && ruff format --check . && mypy
+        run: ruff check . && ruff format --check . && lint-imports && mypy

@@ -25,6 +25,11 @@ def test_against_scipy():
         assert_close(loss, -np.diag(scipy.special.log_softmax(logits, axis=1)).mean(), 1e-12)
 
 
+def test_layer_norms_epsilon_is_added_to_the_variance():
+    y, _ = ops.layer_norm(np.array([[-3.0, 3]]), Parameter(np.ones(2)), Parameter(np.zeros(2)), 16)
+    assert_close(y, [[-0.6, 0.6]], 1e-12)
+
+
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention_is_the_formula_for_each_head_of_each_sequence(causal):
     y, _ = ops.attention(X, np.array([2, 4]), 2, causal=causal)
