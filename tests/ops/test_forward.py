@@ -56,7 +56,8 @@ def test_repeated_ids_add_up():
     assert (table.grad[3] == 3).all()
 
 
-def test_squared_error_refuses_to_broadcast():
+def test_squared_error_is_a_mean_and_refuses_to_broadcast():
+    assert ops.squared_error(np.array([1.0, 5]), np.array([2.0, 2]))[0] == 5
     with pytest.raises(ValueError, match="shape"):
         ops.squared_error(np.zeros((4, 1)), np.zeros(4))
 

@@ -1,5 +1,7 @@
 """Each task's loss and windows, against values worked out by hand."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 
@@ -47,7 +49,9 @@ def test_answer_windows_step_by_128_or_by_half_a_window():
 
 def test_word_windows_keep_a_quarter_for_context_on_each_side():
     def windows(length):
-        return [(at, own.start, own.stop) for at, own in tag.word_windows(range(length), length, 8)]
+        found = islice(tag.word_windows(range(length), length, 8), 9)  # fail, rather than hang
+        return [(at, own.start, own.stop) for at, own in found]
 
     assert windows(20) == [(0, 0, 6), (4, 6, 10), (8, 10, 14), (12, 14, 20)]
+    assert windows(11) == [(0, 0, 6), (3, 6, 11)]  # the last one moves back, to be full
     assert windows(8) == [(0, 0, 8)]
