@@ -4,14 +4,18 @@ A kernel for clipping or AdamW, or a sum across machines, is then a single pass 
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from minibert.arrays import Array, Shape
+
+# The gradient checker listens here, to find every parameter that a function uses.
+ON_USE: ContextVar[Callable[["Parameter"], None] | None] = ContextVar("on_use", default=None)
 
 
 @dataclass
@@ -34,14 +38,15 @@ class Parameter:
     @property
     def value(self) -> Array:
         """The weights, read-only: change them inside `edit()`."""
-        return _locked(self._buffers.values[self._span].reshape(self.shape))
+        return _locked(self._used().values[self._span].reshape(self.shape))
 
     @property
     def grad(self) -> Array:
         """The sum of the gradients since the last update."""
-        if self._buffers.grads is None:
-            self._buffers.grads = np.zeros_like(self._buffers.values)
-        return self._buffers.grads[self._span].reshape(self.shape)
+        buffers = self._used()
+        if buffers.grads is None:
+            buffers.grads = np.zeros_like(buffers.values)
+        return buffers.grads[self._span].reshape(self.shape)
 
     @grad.setter
     def grad(self, gradient: ArrayLike) -> None:
@@ -50,7 +55,7 @@ class Parameter:
     @contextmanager
     def edit(self) -> Iterator[Array]:
         """Yield the weights for writing: `with weight.edit() as value: value -= 0.1 * ...`."""
-        value = self._buffers.values[self._span].reshape(self.shape)
+        value = self._used().values[self._span].reshape(self.shape)
         self._buffers.open_edits += 1
         try:
             yield value
@@ -68,6 +73,15 @@ class Parameter:
 
     def __repr__(self) -> str:
         return f"Parameter(shape={self.shape}, dtype={self.value.dtype})"
+
+    def _used(self) -> Buffers:
+        if listener := ON_USE.get():
+            listener(self)
+        return self._buffers
+
+
+class Constant(Parameter):
+    """Stands where a model has no tensor, as zeros do for a missing bias. It is never trained."""
 
 
 class Parameters(Mapping[str, Parameter]):

@@ -2,11 +2,12 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 
 from minibert.arrays import Array
-from minibert.parameters import Parameter, Parameters, _view, span_of
+from minibert.parameters import Buffers, Parameter, Parameters, _view, span_of
 
 
 def joined(*parts: Parameter) -> Parameter:
@@ -36,3 +37,20 @@ def move(parameter: Parameter, place: Callable[[Array], Array]) -> None:
     if (values := place(buffers.values)) is not buffers.values:
         buffers.values, buffers.version = values, buffers.version + 1
         buffers.grads = None if buffers.grads is None else place(buffers.grads)
+
+
+def buffers_of(parameter: Parameter) -> Buffers:
+    """What a parameter shares with the rest of its model."""
+    return parameter._buffers
+
+
+@contextmanager
+def on_loan(parameter: Parameter, copy: Callable[[Array], Array]) -> Iterator[None]:
+    """For a block, its buffers hold a copy of their values and no gradients."""
+    buffers = parameter._buffers
+    values, grads = buffers.values, buffers.grads
+    try:
+        buffers.values, buffers.grads, buffers.version = copy(values), None, buffers.version + 1
+        yield
+    finally:
+        buffers.values, buffers.grads, buffers.version = values, grads, buffers.version + 1

@@ -26,7 +26,7 @@ from minibert.model.batch import Batch
 from minibert.model.bert import States, last_state
 from minibert.model.config import Config
 from minibert.ops import Dense, Norm, layer_norm
-from minibert.parameters import Parameter, Parameters
+from minibert.parameters import Constant, Parameter, Parameters
 from minibert.randomness import generator
 from minibert.swapping import wrapping
 from minibert.text.tokenizer import Tokenizer
@@ -155,7 +155,7 @@ class Model:
     def _zero(self, size: int) -> Parameter:
         if size not in self._zeros:
             like = self.parameters.flat.value
-            self._zeros[size] = Parameter(np.zeros(size, like.dtype))
+            self._zeros[size] = Constant(np.zeros(size, like.dtype))
             move(self._zeros[size], partial(np.asarray, like=like))
         return self._zeros[size]
 

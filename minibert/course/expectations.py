@@ -48,7 +48,9 @@ def expect_gradients(
             hint = finding.hint or (hints or {}).get(finding.tensor)
             if "constant factor" in finding.hint and np.ndim(function(*args)[0]) == 0:
                 hint = f"{hint} Is it multiplied by dloss, and divided as the loss is?"
-            subject = "" if "in place" in finding.detail else "The gradient of "
+            subject = (
+                "" if "in place" in finding.detail or not finding.judged else "The gradient of "
+            )
             lines.append(f"{subject}{finding.tensor}: {finding.detail}")
             lines[-1] += f" Hint: {hint}" if hint else ""
     if lines:

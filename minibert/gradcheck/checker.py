@@ -1,19 +1,27 @@
-"""The gradient checker: nudge each number, and see whether the output moves as backward says."""
+"""The gradient checker: nudge the numbers, and see whether the output moves as backward says."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from minibert.architectures.model import Model
 from minibert.arrays import Array
 from minibert.backends import current_backend
 from minibert.gradcheck.call import Call
-from minibert.gradcheck.report import Finding, Report, close, compare
+from minibert.gradcheck.held import held_parameters, learning
+from minibert.gradcheck.report import ALL_ZEROS, Finding, Report, compare, element
+from minibert.gradcheck.search import Search
+from minibert.gradcheck.slopes import OUT_OF_DOMAIN, ModifiedInPlace, Tensor
 from minibert.messages import MinibertError
+from minibert.parameters import Parameter
 
-_STEP = 1e-5
+_OVERWRITES = "missing accumulation: add into .grad with +=."
+_REMEMBERS = "it changes from call to call; use the forward's random numbers, and no older state."
 
 
 def check_gradients(
@@ -24,80 +32,126 @@ def check_gradients(
     samples: int = 200,
     randomize: bool = True,
     seed: int = 0,
+    frozen: Iterable[Parameter | Model] = (),
 ) -> Report:
     """Check `output, backward = function(*args)` against central differences, in float64.
 
     `backward(dy)` must return a gradient for each floating-point array in `args`, and add into the
-    `.grad` of each Parameter in them. The check works on copies. It redraws the parameters unless
-    `randomize` is off, since ones and zeros hide mistakes, and tries at most `samples` elements of
-    each tensor. To check with dropout on, pass a Noise, or a Batch with keys.
+    `.grad` of each Parameter that the function uses, wherever it keeps it, unless that is `frozen`.
+    Every element is checked, on copies; after a failure, `samples` of them are tried singly, to
+    find its pattern. Ones and zeros hide mistakes, so the parameters are redrawn at random too,
+    unless `randomize` is off. To check with dropout on, pass a Noise, a Generator, or a Batch
+    with keys.
     """
     if (backend := current_backend()).on_device:
         raise MinibertError(
             f"Gradients are checked in float64 on the CPU; leave use({backend.name!r}) first."
         )
     rng, call = np.random.default_rng(seed), Call(function, args, np.float64)
-    if not call.inputs and not call.parameters:
-        raise MinibertError("Nothing to check: pass floating-point arrays or Parameters.")
-    for parameter in call.parameters.values() if randomize else ():
-        with parameter.edit() as value:
-            value[...] = 0.3 * rng.standard_normal(value.shape)
-    name = name or getattr(function, "__name__", "function")
-    before = {key: x.copy() for key, x in call.inputs.items()}
-    y, _ = call.forward()
-    # A random dy, because with all ones a softmax's gradient is zero whatever its backward does.
-    dy = rng.standard_normal(y.shape) if y.ndim else np.array(rng.uniform(0.5, 2))
-    handed = dy.copy()
-    analytic = call.gradients(handed)
-    for key, was, now in [("dy", dy, handed), *((k, before[k], call.inputs[k]) for k in before)]:
-        if not np.array_equal(was, now, equal_nan=True):
-            finding = Finding(key, np.inf, "was modified in place.", "others may still need it.")
-            return Report(name, tolerance, (finding,))
-    if not np.array_equal(y, call.forward()[0], equal_nan=True):
-        raise MinibertError("The function's output changes from call to call; fix its randomness.")
+    judge = partial(_findings, call, tolerance, samples, rng)
+    held: dict[str, Parameter] = {}
+    with ExitStack() as loans, np.errstate(all="ignore"):
+        try:
+            with _unmodified(call):
+                held = held_parameters(call, lambda: call.gradients(_random_dy(call, rng)), loans)
+            call.parameters = learning(call, held, frozen)
+            if not call.inputs and not call.parameters:
+                raise MinibertError("Nothing to check: pass floating-point arrays or Parameters.")
+            given = {key: parameter.value.copy() for key, parameter in call.parameters.items()}
+            redrawn = randomize and given and _redraw(call, given, rng)
+            findings = judge(strict=True)
+            if redrawn and not _mistakes(findings, tolerance):
+                _assign(call, given)  # which often lie on a kink, so only a clear mistake counts
+                findings |= _mistakes(judge(strict=False), tolerance)
+        except ModifiedInPlace as error:
+            hint = "others may still need it."
+            findings = {"": Finding(str(error), math.inf, "was modified in place.", hint)}
+    for key in held.keys() & findings.keys():
+        if findings[key].hint == ALL_ZEROS:
+            hint = f"{ALL_ZEROS} If it is not meant to learn, list it in frozen=[...]."
+            findings[key] = replace(findings[key], hint=hint)
+    name = name or str(getattr(function, "__name__", "function"))
+    return Report(name, tolerance, tuple(findings.values()))
 
-    twice = call.add_gradients(dy)
-    numeric = {key: _differences(call, key, dy, analytic[key], samples, rng) for key in analytic}
-    # Some gradients are zero in theory, such as the key bias's: judge them beside the others.
-    floor = 1e-3 * max(float(np.abs(np.nan_to_num(x)).max(initial=0)) for x, _ in numeric.values())
-    findings = []
-    for key, (wanted, known) in numeric.items():
-        finding = compare(key, analytic[key], wanted, floor, known)
-        if finding.error <= tolerance and key in call.parameters:
-            again = compare(key, twice[key], 2 * wanted, 2 * floor, known)
+
+def _findings(
+    call: Call, tolerance: float, samples: int, rng: np.random.Generator, strict: bool
+) -> dict[str, Finding]:
+    """A finding for each tensor, at the values that they have now."""
+    dy = _random_dy(call, rng)
+    with _unmodified(call, dy=dy):
+        y, _ = call.forward()
+        claimed, twice = call.gradients(dy), call.add_gradients(dy)
+    _require_repeatable(call, y, 1)
+    if not np.isfinite(y).all():
+        detail = f"{element(int(np.isfinite(y).argmin()), y.shape)} is not finite."
+        hint = "look for an overflow, or for an input outside the function's domain."
+        return {"": Finding("the output", math.inf, detail, hint, judged=False)}
+    sizes = {key: np.abs(g).max(initial=0, where=np.isfinite(g)) for key, g in claimed.items()}
+    floor = 1e-3 * max(sizes.values())  # some are zero in theory, such as the key bias's
+    findings = {}
+    for key, gradient in claimed.items():
+        tensor, scale = Tensor(call, key, gradient, y, dy), float(max(sizes[key], floor))
+        findings[key] = Search(tensor, scale, samples, rng).judge(tolerance, strict)
+        if findings[key].error <= tolerance:
+            times = 2 if key in call.parameters else 1
+            again = compare(key, twice[key], times * gradient.astype(float), times * floor)
             if again.error > tolerance:
-                finding = replace(again, hint="missing accumulation: add into .grad with +=.")
-        elif finding.error > tolerance and _rows_are_lost(analytic[key], wanted, known, dy):
-            hint = "missing accumulation: repeated indices overwrite each other; use np.add.at."
-            finding = replace(finding, hint=hint)
-        findings.append(finding)
-    return Report(name, tolerance, tuple(findings))
+                findings[key] = replace(again, hint=_OVERWRITES if times == 2 else _REMEMBERS)
+    if any(finding.error > tolerance for finding in findings.values()):
+        _require_repeatable(call, y, 8)  # randomness may show only now and then
+        for key, gradient in call.gradients(dy).items():
+            if not np.array_equal(gradient, claimed[key], equal_nan=True):
+                findings[key] = replace(findings[key], hint=_REMEMBERS)
+    return findings
 
 
-def _differences(
-    call: Call, key: str, dy: Array, analytic: Array, samples: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """The gradient of sum(output * dy) for one tensor, and which of its elements were tried."""
-    parameter = call.parameters.get(key)
-    with parameter.edit() if parameter else nullcontext(call.inputs[key]) as x:
-        gradient, known = np.zeros(x.shape), np.zeros(x.shape, bool)
-        known.flat[rng.permutation(x.size)[:samples]] = True
-        if analytic.shape == x.shape and x.size:  # a sample could miss all of a sparse gradient
-            known.flat[np.abs(analytic).argmax()] = True
-        for index in np.flatnonzero(known):
-            original = x.flat[index]
-            x.flat[index] = original + _STEP
-            above, _ = call.forward()
-            x.flat[index] = original - _STEP
-            below, _ = call.forward()
-            x.flat[index] = original
-            gradient.flat[index] = ((above - below) * dy).sum() / (2 * _STEP)
-    return gradient, known
+def _mistakes(findings: dict[str, Finding], tolerance: float) -> dict[str, Finding]:
+    return {key: one for key, one in findings.items() if one.judged and one.error > tolerance}
 
 
-def _rows_are_lost(got: Array, wanted: Array, known: Array, dy: Array) -> bool:
-    """Is each wrong row just one row of dy, where it should be the sum of several?"""
-    if got.shape != wanted.shape or got.ndim != 2 or got.shape[1:] != dy.shape[1:]:
-        return False
-    wrong = got[(~np.isclose(got, wanted) & known).any(axis=1)]
-    return len(wrong) > 0 and all(any(close(row, other) for other in dy) for row in wrong)
+@contextmanager
+def _unmodified(call: Call, **others: Array) -> Iterator[None]:
+    """A change in place is reported before anything that may follow from it, a crash included."""
+    arrays = others | call.arrays | {key: p.value for key, p in call.parameters.items()}
+    before = {key: x.tobytes() for key, x in arrays.items()}
+    try:
+        yield
+    finally:
+        for key, x in arrays.items():
+            if x.tobytes() != before[key]:
+                raise ModifiedInPlace(key)
+    if call.output_was_modified:
+        raise ModifiedInPlace("the output")
+
+
+def _require_repeatable(call: Call, y: Array, times: int) -> None:
+    if not all(np.array_equal(y, call.forward()[0], equal_nan=True) for _ in range(times)):
+        raise MinibertError(
+            "The function's output changes from call to call; fix its randomness, by passing it "
+            "a Noise or a Generator, or reset any state that it keeps."
+        )
+
+
+def _redraw(call: Call, given: dict[str, Array], rng: np.random.Generator) -> bool:
+    """If the function is not defined there, as for a negative variance, keep the signs."""
+    drawn = {name: 0.3 * rng.standard_normal(value.shape) for name, value in given.items()}
+    for values in drawn, {name: given[name] * np.exp(drawn[name]) for name in given}:
+        _assign(call, values)
+        with suppress(*OUT_OF_DOMAIN):
+            if np.isfinite(call.forward()[0]).all():
+                return True
+    _assign(call, given)
+    return False
+
+
+def _assign(call: Call, values: dict[str, Array]) -> None:
+    for name, parameter in call.parameters.items():
+        with parameter.edit() as value:
+            value[...] = values[name]
+
+
+def _random_dy(call: Call, rng: np.random.Generator) -> Array:
+    """Not ones, with which a softmax's gradient is zero whatever its backward does."""
+    y, _ = call.forward()
+    return rng.standard_normal(y.shape) if y.ndim else np.array(rng.uniform(1.2, 2))

@@ -21,7 +21,7 @@ from minibert.backends import (
 from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Case, Sizes, operation_cases
 from minibert.gradcheck.model_cases import block_cases, loss_cases
-from minibert.gradcheck.report import Finding, Report, compare
+from minibert.gradcheck.report import Finding, Report, Reports, compare
 from minibert.swapping import REFERENCES
 from minibert.training.adamw import Segment, Step, adamw_update, gradient_norm
 
@@ -48,8 +48,13 @@ Tensors = dict[str, Array]
 def check_kernels(backend: str = "auto", *, seed: int = 0) -> Iterator[Report]:
     """Check every swappable operation, then whole blocks and losses, with dropout on.
 
+    The result yields a report for each, and is true if all of them pass.
     To check mixed precision, call it inside `with use(backend, precision="mixed"):`.
     """
+    return Reports(_kernel_checks(backend, seed))
+
+
+def _kernel_checks(backend: str, seed: int) -> Iterator[Report]:
     chosen = exactly(backend)
     backend = chosen.name
     for label, sizes in (EMULATED_SIZES if chosen.emulated else SIZES).items():

@@ -7,25 +7,25 @@ from minibert.gradcheck.cases import Case, Sizes, operation_cases
 from minibert.gradcheck.checker import check_gradients
 from minibert.gradcheck.model_cases import block_cases, loss_cases
 from minibert.gradcheck.relative_cases import relative_cases
-from minibert.gradcheck.report import Report
+from minibert.gradcheck.report import Report, Reports
 
 
 def all_cases(seed: int = 0) -> Iterator[Case]:
-    return chain(_berts_cases(seed), relative_cases(seed))
+    return chain(
+        operation_cases(Sizes(), seed), block_cases(seed), loss_cases(seed), relative_cases(seed)
+    )
 
 
 def check_all_gradients(*, seed: int = 0, samples: int = 8) -> Iterator[Report]:
     """Check the library's own backward passes, or those that `use` has put in their place.
 
-    A whole model has many tensors, so only `samples` elements of each are tried there; and a
-    quarter of that in BERT's relatives, which are mostly made of parts that were checked already.
+    The result yields a report for each, and is true if all of them pass. `samples` is as in
+    `check_gradients`.
     """
-    for cases, few in (_berts_cases(seed), samples), (relative_cases(seed), -(-samples // 4)):
-        for name, function, args in cases:
-            whole_model = name.endswith(("loss", "head", "pooler", "states"))
-            tried = few if whole_model else max(samples, 200)
-            yield check_gradients(function, *args, name=name, samples=tried, seed=seed)
+    return Reports(check_case(case, seed, samples) for case in all_cases(seed))
 
 
-def _berts_cases(seed: int) -> Iterator[Case]:
-    return chain(operation_cases(Sizes(), seed), block_cases(seed), loss_cases(seed))
+def check_case(case: Case, seed: int = 0, samples: int = 8) -> Report:
+    """A case's parameters are random already."""
+    name, function, args = case
+    return check_gradients(function, *args, name=name, samples=samples, randomize=False, seed=seed)
