@@ -33,6 +33,13 @@ def test_the_suite_covers_the_registry():
     assert cpu.KERNELS.keys() <= REFERENCES.keys()
 
 
+def test_no_two_helpers_share_a_name():
+    """Kernels from the cache are linked by name, so one could get the other's code."""
+    compiled = [x.py_func for x in gc.get_objects() if type(x) is type(gemm.multiply)]
+    ours = {f for f in compiled if f.__module__.startswith("minibert_kernels.cpu")}
+    assert len({(f.__module__, f.__qualname__) for f in ours}) == len(ours) > 10
+
+
 def test_the_kernels_take_the_calls_themselves():
     for name, function, args in operation_cases(Sizes()):
         if name in cpu.KERNELS:

@@ -30,6 +30,20 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(function, **options, **_OPTIONS)
 
 
+def variant(label: object) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Give each closure made from one definition a name of its own.
+
+    Numba tells namesakes apart by a counter, which differs from process to process. Two kernels
+    that were cached by different processes could then be linked to each other's helper.
+    """
+
+    def rename(function: Callable[..., Any]) -> Callable[..., Any]:
+        function.__qualname__ += f"_{label}"
+        return function
+
+    return rename
+
+
 @functools.cache
 def cache_folder() -> Path:
     """Named by a hash of all our sources: Numba itself notices a change in one file only."""

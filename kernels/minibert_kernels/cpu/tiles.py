@@ -7,7 +7,7 @@ B is first packed into panels of WIDE columns, which the innermost loop reads st
 
 from typing import Any
 
-from minibert_kernels.cpu.compiler import helper, inlined
+from minibert_kernels.cpu.compiler import helper, inlined, variant
 from minibert_kernels.cpu.machine import LANES, WIDE
 from minibert_kernels.cpu.simd import (
     Floats,
@@ -50,12 +50,14 @@ def pack(panels: Floats, stride: int, b: Floats, down: int, across: int, k: int,
 
 def _tile_function(fetch: Any, width: int) -> Any:
     @inlined
+    @variant(width)
     def put(c: Floats, sums: Any, n: int, start: int, bias: Floats) -> None:
         if start != OVERWRITE:
             sums += fetch(c if start == ADD else bias, n)
         store(c, sums, n)
 
     @helper
+    @variant(width)
     def tile(
         c: Floats, c_down: int, a: Floats, down: int, across: int, panel: Floats,
         m: int, n: int, k: int, start: int, bias: Floats, ahead: Floats, pace: int,
