@@ -4,6 +4,7 @@ import math
 import re
 import tomllib
 from dataclasses import MISSING, dataclass, fields
+from numbers import Integral
 from pathlib import Path
 from typing import Any, get_origin
 
@@ -82,9 +83,10 @@ def declared_student(source: str) -> str | None:
     return found[1].strip() if found else None
 
 
-def require_seed(seed: int) -> None:
-    if not (isinstance(seed, int) and 0 <= seed < 2**32):
+def checked_seed(seed: int) -> int:
+    if not (isinstance(seed, Integral) and 0 <= seed < 2**32):
         raise MinibertError(f"--seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
+    return int(seed)
 
 
 def read_text(path: Path) -> str:

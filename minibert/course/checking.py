@@ -15,8 +15,8 @@ from minibert.course.assignment import (
     IN_BERT,
     Assignment,
     Task,
+    checked_seed,
     find_assignment,
-    require_seed,
 )
 from minibert.course.results import Feedback, Outcome
 from minibert.course.running.borrowing import public_object
@@ -52,7 +52,7 @@ def check(
     else:
         chosen, student = find_assignment(assignment), None
     seed = secrets.randbelow(10**6) if seed is None else seed
-    require_seed(seed)
+    seed = checked_seed(seed)
     checks = checks_of(chosen, hidden=assignment is not None)
     unchecked = [other for other in chosen.tasks if other not in checks]
     if task is not None:

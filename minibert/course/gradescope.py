@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from minibert.course.assignment import STARTER, find_assignment, require_seed
+from minibert.course.assignment import STARTER, checked_seed, find_assignment
 from minibert.course.checking import checks_of
 from minibert.course.grading import grade_one
 from minibert.course.starting import files_in
@@ -27,7 +27,7 @@ def export(
     assignment = find_assignment(name)
     path = Path(output or f"{assignment.name}-autograder.zip").expanduser()
     require_new(path, overwrite)
-    require_seed(seed)
+    seed = checked_seed(seed)
     checks = checks_of(assignment, hidden=True)  # a mistake should show now, not on Gradescope
     assignment.text(STARTER)
     if len(checks) * assignment.seconds > _MOST_SECONDS or assignment.megabytes > _MOST_MEGABYTES:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from minibert.course.assignment import Assignment, Task, find_assignment, require_seed
+from minibert.course.assignment import Assignment, Task, checked_seed, find_assignment
 from minibert.course.checking import Check, checks_of, run_checks
 from minibert.course.grade_folder import GIVEN, GradeFolder, file_name
 from minibert.course.results import Feedback, Grades, Outcome, rounded
@@ -45,7 +45,7 @@ def grade(
     """
     assignment, output = find_assignment(name), Path(output).expanduser()
     export = Path(submissions).expanduser()
-    require_seed(seed)
+    seed = checked_seed(seed)
     if jobs is not None and jobs < 1:
         raise MinibertError(f"--jobs must be at least 1, not {jobs}.")
     if output.resolve().is_relative_to(export.resolve()):

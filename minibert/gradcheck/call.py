@@ -32,6 +32,7 @@ class Call:
         self.copies: dict[int, Any] = {}  # of each Parameter and Model, by the original's id
         self.output_was_modified = False  # by the latest backward
         self._generators: list[tuple[Any, Any]] = []  # each with the state that it came in
+        self._several_models = sum(isinstance(arg, Model) for arg in args) > 1
         self.names = _argument_names(function)
         self.names += [f"argument {i + 1}" for i in range(len(self.names), len(args))]
         self.args = [self._input(name, arg) for name, arg in zip(self.names, args)]
@@ -115,7 +116,8 @@ class Call:
         twin = self.copies[id(model)] = model.create(
             model.config, model.tokenizer, shapes, start_from=model.parameters, dtype=self.dtype
         )
-        prefix = "" if self.parameters.keys().isdisjoint(shapes) else f"{name}."  # a second model
+        is_alone = not self._several_models and self.parameters.keys().isdisjoint(shapes)
+        prefix = "" if is_alone else f"{name}."
         for key, parameter in twin.parameters.items():
             self.parameters[prefix + key] = parameter
             self.copies.setdefault(id(model.parameters.get(key, parameter)), parameter)

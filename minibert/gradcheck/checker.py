@@ -13,13 +13,14 @@ from minibert.architectures.model import Model
 from minibert.arrays import Array
 from minibert.backends import current_backend
 from minibert.gradcheck.call import Call
-from minibert.gradcheck.held import held_parameters, learning
+from minibert.gradcheck.held import held_parameters, idle_models, learning
 from minibert.gradcheck.report import ALL_ZEROS, Finding, Report, compare, element
 from minibert.gradcheck.search import Search
 from minibert.gradcheck.slopes import OUT_OF_DOMAIN, ModifiedInPlace, Tensor
 from minibert.messages import MinibertError
 from minibert.parameters import Parameter
 
+_TAKEN_AS_FROZEN = "is in a model that gets no gradient at all, which is taken to be frozen."
 _OVERWRITES = "missing accumulation: add into .grad with +=."
 _REMEMBERS = "it changes from call to call; use the forward's random numbers, and no older state."
 
@@ -54,7 +55,10 @@ def check_gradients(
         try:
             with _unmodified(call):
                 held = held_parameters(call, lambda: call.gradients(_random_dy(call, rng)), loans)
-            call.parameters = learning(call, held, frozen)
+            # A caller who passes what is to learn, and leaves out a model, means it to stay fixed.
+            idle = idle_models(held) if call.parameters else {}
+            chosen = learning(call, held, frozen)
+            call.parameters = {key: p for key, p in chosen.items() if key not in idle}
             if not call.inputs and not call.parameters:
                 raise MinibertError("Nothing to check: pass floating-point arrays or Parameters.")
             given = {key: parameter.value.copy() for key, parameter in call.parameters.items()}
@@ -63,6 +67,8 @@ def check_gradients(
             if redrawn and not _mistakes(findings, tolerance):
                 _assign(call, given)  # which often lie on a kink, so only a clear mistake counts
                 findings |= _mistakes(judge(strict=False), tolerance)
+            for key in sorted(chosen.keys() & idle.keys())[:1]:
+                findings[key] = Finding(key, 0.0, _TAKEN_AS_FROZEN, judged=False)
         except ModifiedInPlace as error:
             hint = "others may still need it."
             findings = {"": Finding(str(error), math.inf, "was modified in place.", hint)}

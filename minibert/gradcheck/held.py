@@ -16,7 +16,6 @@ import numpy as np
 from minibert.architectures.model import Model
 from minibert.backends import to_host
 from minibert.gradcheck.call import Call
-from minibert.messages import log
 from minibert.parameters import ON_USE, Constant, Parameter, span_of
 from minibert.views import buffers_of, move, on_loan
 
@@ -60,22 +59,21 @@ def learning(
     listed = [frozen] if isinstance(frozen, Parameter | Model) else list(frozen)
     listed += [call.copies[id(one)] for one in listed if id(one) in call.copies]
     fixed = [one.parameters.flat if isinstance(one, Model) else one for one in listed]
-    found = {
+    return {
         name: parameter
         for name, parameter in (call.parameters | held).items()
         if not any(_overlap(parameter, one) for one in fixed)
     }
-    # The caller has passed what is to learn, and left out a whole model, such as a teacher.
-    if call.parameters and (idle := [n for n in found if n in held and _in_idle_model(held[n])]):
-        log.warning(f"The model of {idle[0]} gets no gradient, so it is taken to be frozen.")
-        return {name: parameter for name, parameter in found.items() if name not in idle}
-    return found
 
 
-def _in_idle_model(parameter: Parameter) -> bool:
-    """It shares its buffers, and no backward has asked for any gradient in them."""
-    buffers = buffers_of(parameter)
-    return buffers.grads is None and parameter.value.size < buffers.values.size
+def idle_models(held: dict[str, Parameter]) -> dict[str, Parameter]:
+    """The tensors of any whole model, such as a teacher, that no backward has reached."""
+    return {
+        name: parameter
+        for name, parameter in held.items()
+        if (buffers := buffers_of(parameter)).grads is None
+        and parameter.value.size < buffers.values.size
+    }
 
 
 def _overlap(a: Parameter, b: Parameter) -> bool:

@@ -20,7 +20,7 @@ class Finding:
     error: float
     detail: str  # the worst element, or what else is wrong
     hint: str = ""
-    judged: bool = True  # False if the check could not tell right from wrong, which is no pass
+    judged: bool = True  # False if the check could not tell right from wrong
 
     def __str__(self) -> str:
         return f"{self.tensor}: {self.detail}" + (f" Hint: {self.hint}" if self.hint else "")
@@ -56,6 +56,7 @@ class Report:
         lines += [f"  {failure}" for failure in failures[-8:]]  # the latest are nearest the cause
         if len(failures) > 8:
             lines.append(f"  ...and {len(failures) - 8} tensors before these")
+        lines += [f"  {one}" for one in self.findings if not one.judged and one not in failures]
         return "\n".join(lines)
 
 

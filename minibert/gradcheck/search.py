@@ -9,7 +9,7 @@ import numpy as np
 from minibert.arrays import Array
 from minibert.gradcheck.report import NOT_FINITE, Finding, close, compare, element, pattern
 from minibert.gradcheck.slopes import Elements, Slope, Tensor
-from minibert.gradcheck.verdicts import EDGE, ROUNDING, Bound, agreeing, diagnose
+from minibert.gradcheck.verdicts import EDGE, SCATTERED, Bound, agreeing, diagnose
 
 _DIRECTIONS = 2  # in one, two mistakes could happen to cancel
 _SUSPECTS = 6
@@ -49,17 +49,16 @@ class Search:
             return self._right(gap, bound)
         indices = np.arange(self.tensor.values.size)[elements]
         sample = self.rng.choice(indices, min(len(indices), max(self.samples, 8)), replace=False)
-        slopes = {index: self._sample(index) for index in sample}
+        largest = indices[np.abs(self.tensor.gradient.reshape(-1)[elements]).argmax()]
+        slopes = {index: self._sample(index) for index in [*sample, largest]}
         suspects = [index for index, slope in slopes.items() if not bound.holds(slope)]
         if not suspects:
             # Errors that are each within the bound add up, in a direction, to more than it.
-            gaps = np.array([slope.gap for slope in slopes.values()])
+            gaps = np.array([slopes[index].gap for index in sample])
             whole = Bound(4 * math.sqrt(len(indices) * np.mean(gaps**2)), bound.strict)
             if len(sample) == len(indices) or self._gap(elements, whole) is not None:
                 return self._right(gaps.max(), bound)
         suspects.sort(key=lambda index: np.nan_to_num(slopes[index].gap - slopes[index].bend))
-        # In order of size, so that halving sets the tiny and the huge apart, each with its steps.
-        indices = indices[np.argsort(np.abs(self.tensor.values[indices]), kind="stable")]
         return self._halve([indices, *(np.array([i]) for i in suspects[-_SUSPECTS:])], bound)
 
     def _halve(self, groups: list[Array], bound: Bound) -> Finding:
@@ -72,17 +71,23 @@ class Search:
             if (gap := self._gap(group, bound)) is not None:
                 largest = max(largest, gap)
             elif len(group) > 1:
-                groups += np.array_split(group, 2)
+                groups += self._halves(group)
             else:
                 ladder = list(self._ladder(group[0]))
-                if not any(map(bound.holds, ladder)):
+                if not (bound.strict and any(map(bound.holds, ladder))):
                     if isinstance(verdict := diagnose(ladder, bound), Slope):
                         return self._wrong(group[0], verdict, bound)
                     obstacles.append((element(group[0], self.tensor.shape), *verdict))
         if groups or obstacles:
-            place, cause, hint = (obstacles or [("it", *ROUNDING)])[0]
+            place, cause, hint = (obstacles or [("the gradient", *SCATTERED)])[0]
             return Finding(self.tensor.name, math.inf, f"{place} {cause}", hint, judged=False)
         return self._right(largest, bound)
+
+    def _halves(self, group: Array) -> list[Array]:
+        """By size, so that the tiny and the huge come apart, and each gets steps to suit it."""
+        sizes = np.abs(self.tensor.values[group])
+        is_small = sizes < np.median(sizes)
+        return [group[is_small], group[~is_small]] if is_small.any() else np.array_split(group, 2)
 
     def _gap(self, elements: Elements, bound: Bound) -> float | None:
         """The largest gap in some random directions, or None if the claim fails in one."""

@@ -19,6 +19,10 @@ ROUNDING = (
     "has a slope that no step can measure, since too much precision is lost to rounding.",
     "look for a cast to float32, or for numbers so large or so saturated that a change is lost.",
 )
+SCATTERED = (
+    "disagrees with finite differences as a whole, but no one element could be blamed.",
+    "check at a smaller size.",
+)
 
 
 class Bound(NamedTuple):
@@ -55,14 +59,16 @@ def diagnose(ladder: Sequence[Slope], bound: Bound) -> Slope | tuple[str, str]:
     if math.isnan(ladder[0].measured):
         return EDGE
     defined = [slope for slope in ladder if not math.isnan(slope.measured)]
-    pairs = list(pairwise(defined))
-    if len(pairs) > 2 and all(_is_jump(*pair) for pair in pairs[:3]):
+    pairs = list(pairwise(_with_seen_noise(slope, defined) for slope in defined))
+    if len(pairs) > 2 and all(_is_jump(*pair) for pair in pairwise(defined[:4])):
         return KINK
     if not pairs:
         return EDGE
     short, long = min(pairs, key=lambda pair: _spread(*pair))
+    # Short steps may agree with each other only because a part in float32 does not notice them.
     nearest = min(slope.gap + slope.noise for slope in defined)
-    if short.gap < bound.gap + 10 * _spread(short, long) or nearest < 0.03 * short.gap:
+    is_supported = nearest < 0.03 * min(short.gap, abs(short.claimed))
+    if is_supported or short.gap < bound.gap + 10 * _spread(short, long):
         return ROUNDING if len(defined) == len(ladder) else EDGE
     # On a smooth curve, the slopes on the two sides close up as the step shrinks. On a kink, never.
     if short.bend > 1e-3 * short.gap and 0.5 * long.bend < short.bend < 2 * long.bend:
@@ -74,7 +80,17 @@ def _spread(a: Slope, b: Slope) -> float:
     return abs(a.measured - b.measured) + a.noise + b.noise
 
 
+def _with_seen_noise(slope: Slope, ladder: Sequence[Slope]) -> Slope:
+    """Rounding inside the function shows at shorter steps, where it is that much larger."""
+    seen = [
+        abs(other.measured - slope.measured) * 10.0 ** (other.power - slope.power)
+        for other in ladder
+        if other.power < slope.power
+    ]
+    return slope._replace(noise=slope.noise + 3 * max(seen, default=0))
+
+
 def _is_jump(short: Slope, long: Slope) -> bool:
-    """The loss changes by the same amount, however short the step."""
+    """The loss changes by the same amount, however short the step; and by more than float32's."""
     change, other = (slope.measured * 10.0**slope.power for slope in (short, long))
-    return abs(short.measured) > 1e3 * short.noise and abs(change - other) < 0.01 * abs(change)
+    return abs(short.measured) > 1e10 * short.noise and abs(change - other) < 0.01 * abs(change)

@@ -1,7 +1,12 @@
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from minibert import MinibertError, Parameter, check_gradients
+from minibert import Batch, MinibertError, Parameter, check_gradients, ops
+from minibert.gradcheck.model_cases import CONFIG, small_model
 
 X = np.random.default_rng(0).standard_normal((4, 4))
 
@@ -72,3 +77,178 @@ def test_changing_dy_in_place_fails():
 def test_misuse_is_explained(function, said):
     with pytest.raises(MinibertError, match=said):
         check_gradients(function, X)
+
+
+def scale_by(gain, slip=1):
+    def forward(x):
+        def backward(dy):
+            gain.grad += slip * (dy * x).sum(axis=0)
+            return dy * gain.value
+
+        return x * gain.value, backward
+
+    return forward
+
+
+class Scale:
+    __slots__ = "gains", "slip"
+
+    def __init__(self, gain, slip):
+        self.gains, self.slip = {"only": [gain]}, slip
+
+    def __call__(self, x):
+        return scale_by(self.gains["only"][0], self.slip)(x)
+
+
+HOLDERS = {
+    "a closure": lambda gain, slip: (scale_by(gain, slip), X),
+    "slots": lambda gain, slip: (Scale(gain, slip), X),
+    "an argument's attribute": lambda gain, slip: (
+        lambda x, layer: scale_by(layer.gain, slip)(x),
+        X,
+        SimpleNamespace(gain=gain),
+    ),
+    "a global": lambda gain, slip: (
+        eval("lambda x: scale_by(gain, slip)(x)", globals() | locals()),
+        X,
+    ),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_parameter_is_checked_wherever_it_is_kept_and_is_left_as_it_was(holder):
+    gain = Parameter(np.full(4, 2, np.float32))
+    gain.grad = 7
+    assert check_gradients(*HOLDERS[holder](gain, 1))
+    assert "the sign is wrong" in str(check_gradients(*HOLDERS[holder](gain, -1)))
+    assert "frozen=" in str(check_gradients(*HOLDERS[holder](gain, 0)))
+    assert check_gradients(*HOLDERS[holder](gain, 0), frozen=[gain])
+    assert gain.value.dtype == np.float32 and (gain.value == 2).all() and (gain.grad == 7).all()
+
+
+def test_each_of_two_models_is_checked_and_a_teacher_is_not():
+    left, right = (small_model({}, seed, size=replace(CONFIG, layers=0)) for seed in (0, 1))
+    batch = Batch.pack([left.tokenizer.encode("a b")])
+
+    def only_right_learns(left, right):
+        (a, _), (b, backward) = left.encode(batch), right.encode(batch)
+        return a * b, lambda dy: backward(dy * a)
+
+    report = check_gradients(only_right_learns, left, right, samples=1, randomize=False)
+    assert {f.tensor.partition(".")[0] for f in report.findings if f.error > 1e-6} == {"left"}
+    assert check_gradients(only_right_learns, left, right, frozen=[left], randomize=False)
+    report = check_gradients(lambda model: only_right_learns(left, model), right, randomize=False)
+    assert report and "taken to be frozen" in str(report)
+
+
+@pytest.mark.parametrize("place", [0, 77_777, 199_999])
+def test_one_wrong_element_among_many_is_found(place):
+    def backward(dy):
+        dx = 3 * dy
+        dx[place] += 0.01
+        return dx
+
+    report = check_gradients(lambda x: (3 * x, backward), np.linspace(-1, 1, 200_000), samples=1)
+    assert not report and f"element [{place}]" in str(report)
+
+
+def elementwise(forward, slope, slip=1):
+    return lambda x: (forward(x), lambda dy: slip * dy * slope(x))
+
+
+def in_float32(x):
+    return np.sin(x.astype(np.float32))
+
+
+AWKWARD = {  # forward, slope, x, and what stands in the way, if anything
+    "near a kink": (abs, np.sign, [-1e-7, 4e-6, 3], None),
+    "tiny and huge": (np.log, np.reciprocal, [1e-12, 1, 1e12], None),
+    "steep": (lambda x: np.sin(1e4 * x), lambda x: 1e4 * np.cos(1e4 * x), X, None),
+    "far from zero": (lambda x: x + 1e7, np.ones_like, X, None),
+    "on a kink": (lambda x: np.clip(x, -1, 1), lambda x: abs(x) < 1, [0.3, 1, 2], "kink"),
+    "on a jump": (lambda x: x + np.floor(x), np.ones_like, [0.5, 1], "kink"),
+    "on an edge": (lambda x: x**1.5, lambda x: 1.5 * x**0.5, [0, 1, 2], "domain"),
+    "float32": (in_float32, np.cos, X, "float32"),
+    "hidden float32": (lambda x: in_float32(x).astype(float), np.cos, X, "float32"),
+    "absorbed": (lambda x: x + 1e12, np.ones_like, X, "rounding"),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_an_obstacle_is_named_and_hides_no_mistake(name):
+    forward, slope, x, obstacle = AWKWARD[name]
+    for seed in range(5):
+        report = check_gradients(elementwise(forward, slope), np.array(x, float), seed=seed)
+        assert bool(report) == (obstacle is None), report
+        assert report or ("NOT JUDGED" in str(report) and obstacle in str(report)), report
+        for slip in 0, 0.5:
+            wrong = elementwise(forward, slope, slip)
+            assert "FAILED" in str(check_gradients(wrong, np.array(x, float), seed=seed))
+
+
+def test_a_huge_gradient_does_not_hide_a_small_wrong_one():
+    x = np.array([-3.0, -1, 18])
+    assert check_gradients(elementwise(np.exp, np.exp), x)
+    assert not check_gradients(elementwise(np.exp, lambda x: np.exp(x) * (x > 0)), x)
+
+
+def test_a_true_zero_passes_and_errors_within_the_tolerance_do_not_add_up():
+    assert check_gradients(elementwise(np.sign, np.zeros_like), X)
+    x = np.linspace(-1, 1, 10_000)
+    assert check_gradients(elementwise(np.sin, np.cos, 1 + 2e-4), x, tolerance=1e-3)
+    assert not check_gradients(elementwise(np.sin, np.cos, 1 + 2e-3), x, tolerance=1e-3)
+
+
+def test_parameters_are_checked_at_their_own_values_too_and_within_their_domain():
+    def of_weight(forward, slope):
+        def function(w):
+            def backward(dy):
+                w.grad += dy * slope(w.value)
+
+            return forward(w.value), backward
+
+        return function
+
+    assert check_gradients(of_weight(np.log, np.reciprocal), Parameter(np.ones(9)))
+    assert not check_gradients(of_weight(lambda w: w.clip(-5, 5), np.ones_like), Parameter([9.0]))
+    assert check_gradients(of_weight(lambda w: w.clip(0), lambda w: w > 0), Parameter(np.zeros(9)))
+
+
+def test_randomness_is_fixed_by_a_generator_and_named_in_a_backward():
+    def drop(x, rng, redraw=None):
+        keep = rng.random(x.shape) < 0.5
+        return x * keep, lambda dy: dy * (redraw.random(x.shape) < 0.5 if redraw else keep)
+
+    rng = np.random.default_rng(0)
+    assert check_gradients(drop, X, rng)
+    report = check_gradients(partial(drop, redraw=np.random.default_rng(1)), X, rng)
+    assert not report and "the forward's random numbers" in str(report)
+
+
+def centre(x):
+    x -= x.mean()
+    return x.copy(), lambda dy: dy - dy.mean()
+
+
+def shift_rows(x, rows):
+    rows += 1
+    return ops.take_rows(x, rows)
+
+
+def spend_output(x):
+    y = np.exp(x)
+    return y, lambda dy: np.multiply(y, dy, out=y)
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "culprit"),
+    [
+        (centre, [np.array([-1.0, 0, 1])], "x"),  # which it changes only once it is nudged
+        (shift_rows, [X, np.array([0, 2])], "rows"),
+        (spend_output, [X], "the output"),
+    ],
+)
+def test_a_change_in_place_is_named(function, args, culprit):
+    before = [x.copy() for x in args]
+    assert f"{culprit}: was modified in place" in str(check_gradients(function, *args))
+    assert all(map(np.array_equal, args, before))

@@ -90,6 +90,20 @@ def test_the_suite_catches(module, name, right, wrong):
 
 
 def test_the_public_suite_passes_until_a_bug_is_planted(monkeypatch):
-    assert [report for report in minibert.check_all_gradients(samples=1) if not report] == []
+    reports = minibert.check_all_gradients()
+    assert reports and len(list(reports)) == len(CASES), reports
     plant("ops.tanh", "tanh", "1 - y**2", "1 + y**2", monkeypatch)
     assert next(r for r in minibert.check_all_gradients(samples=1) if not r).name == "tanh"
+
+
+@pytest.mark.parametrize("suite", [minibert.check_all_gradients, minibert.check_kernels])
+def test_a_suite_is_false_if_a_check_fails_however_it_is_read(suite):
+    def in_float32_only(a, b):  # so that the kernels' float64 reference stays right
+        c, backward = minibert.ops.matmul(a, b)
+        is_wrong = suite is minibert.check_all_gradients or a.dtype == "float32"
+        return c, lambda dc: backward(2 * dc if is_wrong else dc)
+
+    with minibert.use(matmul=in_float32_only):
+        reports = suite()
+    assert not next(reports) and next(reports).name.startswith("matmul, batched")
+    assert not reports and not all(reports) and not all(reports)
