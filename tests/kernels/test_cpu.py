@@ -1,4 +1,5 @@
 import gc
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -218,3 +219,54 @@ def test_only_the_first_start_compiles_and_it_says_so(tmp_path):
     code = "import minibert as m, numpy as n\nwith m.use('cpu'): m.ops.gelu(n.ones(3, 'f'))"
     said = [python("-c", code, NUMBA_CACHE_DIR=str(tmp_path)).stderr for _ in range(2)]
     assert "Compiling" in said[0] and said[1] == ""
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_is_compiled_again(tmp_path):
+    code = (
+        "import minibert as m, numpy as n\nwith m.use('cpu'): print(m.ops.gelu(n.ones(3, 'f'))[0])"
+    )
+    first = python("-c", code, NUMBA_CACHE_DIR=str(tmp_path))
+    for suffix in "nbc", "nbi":
+        path = next(tmp_path.rglob(f"*_bias_gelu-*.{suffix}"))
+        content = bytearray(path.read_bytes())
+        content[len(content) // 8] ^= 1
+        path.write_bytes(content)
+        again = python("-c", code, NUMBA_CACHE_DIR=str(tmp_path))
+        assert again.stdout == first.stdout and "Compiling" in again.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(cpu.GEMM != "own", reason="BLAS has threads of its own")
+def test_training_gives_the_same_bits_on_any_number_of_threads():
+    code = """
+import hashlib, minibert
+with minibert.use("cpu"):
+    model = minibert.pretrain("sample", size="mini", settings=minibert.Settings(steps=3)).model
+print(hashlib.sha256(model.parameters.flat.value.tobytes()).hexdigest())
+"""
+    assert len({python("-c", code, MINIBERT_THREADS=n).stdout for n in "125"}) == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_is_forked_while_every_lock_is_held_computes():
+    code = """
+import os, signal, threading, numpy as np, minibert
+from minibert_kernels.cpu import buffers, threads
+x, held = np.ones((200, 200), "f"), threading.Event()
+def hold():
+    with buffers._lock, threads.pool()._lock, threads.pool()._alarm:
+        held.set()
+        done.wait()
+with minibert.use("cpu"):
+    minibert.ops.matmul(x, x)
+    done = threading.Event()
+    threading.Thread(target=hold).start()
+    held.wait()
+    if not os.fork():
+        signal.alarm(120)
+        raise SystemExit(int(minibert.ops.matmul(x, x)[0].mean()))
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+    done.set()
+"""
+    assert python("-c", code, MINIBERT_THREADS="2").stdout == "200\n"

@@ -17,7 +17,7 @@ from minibert_kernels.cpu import (
     softmax,
 )
 from minibert_kernels.cpu.buffers import checking
-from minibert_kernels.cpu.machine import INSTRUCTIONS, THREADS
+from minibert_kernels.cpu.machine import GEMM, INSTRUCTIONS, THREADS
 from minibert_kernels.cpu.roofline import roofline
 
 KERNELS: dict[str, Callable[..., Any]] = {
@@ -50,5 +50,5 @@ class Cpu(Backend):
     roofline = staticmethod(roofline)
 
     def describe(self) -> str:
-        gemm = {"own": "our own GEMM", "blas": "BLAS"}[products.chosen_gemm()]
+        gemm = {"own": "our own GEMM", "blas": "BLAS"}[GEMM]
         return f"Numba, {INSTRUCTIONS}, {THREADS} thread(s), products by {gemm}"

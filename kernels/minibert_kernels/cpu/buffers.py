@@ -57,6 +57,11 @@ def empty(shape: tuple[int, ...]) -> Array:
     return loan.reshape(shape)
 
 
+def renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
 def _idle_block(size: int) -> _Block:
     for block in _blocks[bisect.bisect_left(_blocks, size, key=_size) :]:
         if block.size > 3 * size:

@@ -1,5 +1,6 @@
 """Compile with Numba when a kernel is first used, and keep the machine code on disk."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -59,18 +60,39 @@ def compile_function(function: Callable[..., Any], signature: Any) -> int:
     with global_compiler_lock:
         before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
         try:
-            if cached := from_cache(function, signature):
-                _alive.append(cached)
-                return cached[0]
-            if not _announced:
-                log.info("Compiling CPU kernels for this machine: some seconds, and only once.")
-            _announced.append(function)
-            try:
-                compiled = numba.cfunc(signature, cache=True, **_OPTIONS)(function)
-            except Exception as error:  # a cache that is damaged or unwritable must not stop us
-                compiled = numba.cfunc(signature, **_OPTIONS)(function)
-                log.warning(f"Cannot use the cache {cache_folder()} ({error}); delete it.")
+            return _load_or_compile(function, signature)
         finally:
             numba.config.CACHE_DIR = before
+
+
+def _load_or_compile(function: Callable[..., Any], signature: Any) -> int:
+    """Damaged machine code would crash or give wrong numbers, so only sealed files are loaded."""
+    sealed = False
+    with contextlib.suppress(OSError):
+        sealed = _seal(function).exists()
+    if sealed and (cached := from_cache(function, signature)):
+        _alive.append(cached)
+        return cached[0]
+    if not _announced:
+        log.info("Compiling CPU kernels for this machine: some seconds, and only once.")
+    _announced.append(function)
+    try:
+        for path in [] if sealed else _cached_files(function):
+            path.unlink(missing_ok=True)
+        compiled = numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+        _seal(function).touch()
+    except Exception as error:  # a cache that cannot be written must not stop us
+        compiled = numba.cfunc(signature, **_OPTIONS)(function)
+        log.warning(f"Cannot use the cache {cache_folder()} ({error}); set NUMBA_CACHE_DIR.")
     _alive.append(compiled)
     return compiled.address
+
+
+def _cached_files(function: Callable[..., Any]) -> list[Path]:
+    return sorted(cache_folder().glob(f"*/*.{function.__qualname__}-*.nb[ic]"))
+
+
+def _seal(function: Callable[..., Any]) -> Path:
+    """An empty file, named by a hash of the function's files as they were written."""
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in _cached_files(function)))
+    return cache_folder() / f"{digest.hexdigest()[:32]}.seal"

@@ -8,7 +8,6 @@
 Every launch goes through `Kernel.__call__`, which checks each array's type and layout.
 """
 
-import functools
 import struct
 from collections.abc import Callable
 from types import FunctionType
@@ -28,7 +27,7 @@ from minibert_kernels.interface import Array
 
 class Kernel:
     def __init__(self, body: Callable[..., None]) -> None:
-        self._body = body
+        self._body, self._address = body, 0
         kinds = list(body.__annotations__.values())[2:-1]  # not task, scratch or the result
         numbers = {int: types.int64, bool: types.int64, float: types.float32}
         self._kinds = [numbers.get(kind, kind) for kind in kinds]
@@ -47,14 +46,14 @@ class Kernel:
                 words[index] = address_of(array)
             else:
                 raise TypeError(f"{self._body.__name__} needs contiguous {dtype} at {index}")
-        pool().run(self._address, tasks, self._pack(*words), scratch)
+        pool().run(self._address or self.compile(), tasks, self._pack(*words), scratch)
 
     def compile(self) -> int:
         """The address of its machine code. A launch would see to this by itself."""
+        self._address = self._address or self._compile()
         return self._address
 
-    @functools.cached_property
-    def _address(self) -> int:
+    def _compile(self) -> int:
         # A fresh copy of _entry whose globals name this kernel: Numba cannot cache a closure.
         names = {
             "__name__": __name__,

@@ -5,6 +5,7 @@ import platform
 import numba
 
 from minibert_kernels.cpu.numba_private import get_host_cpu_features
+from minibert_kernels.cpu.settings import asked_gemm
 from minibert_kernels.launcher import usable_cores
 
 if numba.config.DISABLE_JIT:
@@ -24,3 +25,5 @@ IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 LANES = {"AVX-512": 16, "AVX2": 8}.get(INSTRUCTIONS, 4)  # floats in a register
 WIDE = 64 if INSTRUCTIONS == "AVX-512" else 16  # floats in a row of the GEMM's register tile
 THREADS = usable_cores()
+# The two round differently, so the choice must not depend on a timing or on the threads.
+GEMM = asked_gemm() or ("own" if "AVX" in INSTRUCTIONS else "blas")

@@ -4,7 +4,7 @@ import os
 
 
 def asked_gemm() -> str:
-    """One of "own" and "blas", or "" to let them race."""
+    """One of "own" and "blas", or "" for the default."""
     if (choice := os.environ.get("MINIBERT_GEMM", "")) not in ("", "own", "blas"):
         raise ValueError("MINIBERT_GEMM must be own or blas")
     return choice

@@ -9,6 +9,7 @@ asleep, and no result depends on which thread computed it.
 import atexit
 import ctypes
 import functools
+import os
 import sys
 import threading
 from typing import Any
@@ -20,8 +21,8 @@ from numba.extending import intrinsic
 
 from minibert_kernels.cpu import buffers
 from minibert_kernels.cpu.compiler import compile_function, helper
-from minibert_kernels.cpu.machine import IS_X86, THREADS
-from minibert_kernels.cpu.numba_private import get_or_insert_function
+from minibert_kernels.cpu.machine import GEMM, IS_X86, THREADS
+from minibert_kernels.cpu.numba_private import get_or_insert_function, global_compiler_lock
 
 # Places on the board. The two counters have a cache line each.
 _UNCLAIMED, _FINISHED = 0, 8
@@ -145,6 +146,8 @@ def _system_yield() -> Any:
 class Pool:
     def __init__(self) -> None:
         self.patience = 50_000 if IS_X86 else 1_000_000  # a look costs more with x86's pause
+        if GEMM == "blas":  # it has threads of its own, and two pools that spin fight for cores
+            self.patience = 100
         self._launcher = _callable(_launcher, 6)
         self._worker = _callable(_worker, 3)
         self._board, self._arguments = np.zeros(32, np.int64), np.zeros(64, np.int64)
@@ -152,7 +155,7 @@ class Pool:
         self._addresses = self._board.ctypes.data, self._arguments.ctypes.data
         self._argument_bytes = self._arguments.data.cast("B")
         self._lock, self._alarm = threading.Lock(), threading.Condition()
-        self._asleep, self._closing = False, False
+        self._asleep, self._closing, self._process = False, False, os.getpid()
         self._threads = [
             threading.Thread(target=self._serve, args=(n,), name=f"minibert-{n}", daemon=True)
             for n in range(1, THREADS)
@@ -189,6 +192,8 @@ class Pool:
 
     def _close(self) -> None:
         """No worker may still be in compiled code when Python frees it."""
+        if os.getpid() != self._process:
+            return
         self._closing = True
         self._wake()
         for thread in self._threads:
@@ -198,3 +203,18 @@ class Pool:
 @functools.cache
 def pool() -> Pool:
     return Pool()
+
+
+def _after_fork() -> None:
+    """Only the thread that forked lives on, and another may have held a lock, or the board."""
+    global_compiler_lock.release()
+    pool.cache_clear()
+    buffers.renew_lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=_after_fork,
+    )

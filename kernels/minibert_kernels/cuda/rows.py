@@ -36,11 +36,9 @@ def softmax(x: Array) -> Result:
 
 
 def cross_entropy(logits: Array, targets: Array, count: int | None = None) -> Result:
-    if not suits(logits, 2):
+    if not suits(logits, 2) or np.shape(targets) != logits.shape[:1] or np.min(targets) < 0:
         return NotImplemented
     m, n = logits.shape
-    if len(targets) != m:
-        raise ValueError(f"{m} rows of logits have {len(targets)} targets")
     losses, dlogits, on_device = empty(m), empty(m, n), upload(_in_range(targets, n))
     per_row("cross_entropy", (m, n), losses, dlogits, dense(logits), on_device, 1 / (count or m))
     return losses.sum(), lambda dloss: dlogits if dloss == 1 else dlogits * dloss
