@@ -1,9 +1,12 @@
-"""Check a config's values once, when it is made, so that the model's own pages need not."""
+"""Checks of a config and of a loss's targets, so that the model's own pages need no messages."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
 
+import numpy as np
+
+from minibert.arrays import Array
 from minibert.messages import MinibertError, listed
 
 _T = TypeVar("_T")
@@ -16,8 +19,30 @@ def look_up(what: str, name: str, table: Mapping[str, _T]) -> _T:
     return table[name]
 
 
+def make_numbers_plain(record: Any) -> None:
+    """Turn a frozen dataclass's NumPy numbers into Python's, which JSON can hold."""
+    for field in fields(record):
+        if isinstance(value := getattr(record, field.name), np.generic):
+            object.__setattr__(record, field.name, value.item())
+
+
+def check_targets(logits: Array, targets: Array) -> None:
+    """NumPy would count a negative target from the end, and broadcast a column of them."""
+    if np.shape(targets) != logits.shape[:1]:
+        raise MinibertError(
+            f"{len(logits)} rows of logits need as many targets in a flat array, not an array of "
+            f"shape {np.shape(targets)}."
+        )
+    if len(targets) and np.min(targets) < 0:
+        raise MinibertError(
+            f"A target is a class's index, and cannot be {np.min(targets)}; leave out the rows "
+            "that have no target, with ops.take_rows."
+        )
+
+
 def check_config(config: Any, activations: Collection[str]) -> None:
     """A field's rule follows from its name or its default, so it holds for subclasses too."""
+    make_numbers_plain(config)
     for field in fields(config):
         name, value = field.name, getattr(config, field.name)
         if name in ("activation", "pooler_activation"):

@@ -53,11 +53,24 @@ def choosing(choice: Choice) -> Iterator[None]:
         _choice.reset(token)
 
 
+def in_place_of(name: str, replacement: Operation) -> Operation:
+    """While a replacement or its backward runs, its name means what it has replaced."""
+    replaced = {key: function for key, function in _choice.get().own.items() if key == name}
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        now = _choice.get()
+        others = {key: function for key, function in now.own.items() if key != name}
+        inner = replace(now, own=others | replaced)
+        return _bound(inner, _run_with(inner, replacement, *args, **kwargs))
+
+    return run
+
+
 def swappable(reference: _Function) -> _Function:
     """Register an operation under its name, so that `use` can replace it.
 
     A replacement takes the same arguments. It may return `NotImplemented` to hand a call that it
-    does not cover back to the reference.
+    does not cover back to the reference, and it may call the operation that it replaces.
     """
     REFERENCES.setdefault(reference.__name__, reference)
     return _operation(reference.__name__, reference)
@@ -97,13 +110,17 @@ def _operation(name: str, reference: _Function) -> _Function:
             result = table[name](*args, **kwargs)
         if result is NotImplemented:
             result = reference(*args, **kwargs)
-        if isinstance(result, tuple) and callable(result[-1]):
-            # A backward often runs after the `with` block has ended: give it its forward's table.
-            return *result[:-1], functools.partial(_run_with, choice, result[-1])
-        return result
+        return _bound(choice, result)
 
     _OPERATIONS.setdefault(name, operation)
     return cast(_Function, operation)
+
+
+def _bound(choice: Choice, result: Any) -> Any:
+    """A backward often runs after the `with` block has ended: give it its forward's table."""
+    if isinstance(result, tuple) and callable(result[-1]):
+        return *result[:-1], functools.partial(_run_with, choice, result[-1])
+    return result
 
 
 def _run_with(choice: Choice, function: Operation, /, *args: Any, **kwargs: Any) -> Any:

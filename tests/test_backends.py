@@ -100,3 +100,29 @@ def test_a_users_operation_never_gets_the_kernel_of_its_namesake():
     with minibert.use("cpu"):
         assert rotary(np.ones((2, 6), np.float32))[0].sum() == -12
     assert REFERENCES["rotary"].__module__ == "minibert.ops.rotary"
+
+
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+def test_a_replacement_and_its_backward_may_call_what_it_replaces(backend):
+    calls, x = [], np.ones((2, 3), np.float32)
+
+    def recomputing(label):
+        def gelu(x):
+            calls.append(label)
+            return minibert.ops.gelu(x)[0], lambda dy: minibert.ops.gelu(x)[1](dy)
+
+        return gelu
+
+    with minibert.use(backend=backend):
+        wanted = minibert.ops.gelu(x)[1](x)
+        with minibert.use(gelu=recomputing("first")), minibert.use(gelu=recomputing("second")):
+            _, backward = minibert.ops.gelu(x)
+    assert calls == ["second", "first"]
+    assert np.array_equal(backward(x), wanted)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+@pytest.mark.parametrize("targets", [[1, -100], [1, -1], [[1], [2]], [1]], ids=str)
+def test_targets_that_numpy_would_misread_are_refused(backend, targets):
+    with minibert.use(backend), pytest.raises(minibert.MinibertError, match="target"):
+        minibert.ops.cross_entropy(np.ones((2, 200), np.float32), np.array(targets))

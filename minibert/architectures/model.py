@@ -125,7 +125,11 @@ class Model:
         _check_states(self, batch, output)
         if architecture.final_norm:
             output = _with_final_norm(output, self.norm(FINAL_NORM))
-        return (output[0], _no_backward) if batch.inference else output
+        states, backward = output
+        if batch.inference:
+            return states, _no_backward
+        count = len(states)  # so that the backward does not keep them all alive
+        return states, lambda dstates: backward(_by_depth(dstates, count))
 
     def encode(self, batch: Batch) -> tuple[Array, Backward[None]]:
         """The last layer's output, (N, H): the paper's C at each [CLS], and T_i elsewhere."""
@@ -178,6 +182,17 @@ def _with_final_norm(output: States, norm: Norm) -> States:
         states_backward({i: norm_backward(dy) if i in last else dy for i, dy in dstates.items()})
 
     return [*states[:-1], top], backward
+
+
+def _by_depth(dstates: Mapping[int, Array], count: int) -> dict[int, Array]:
+    """-1 and L are one state, so their gradients add up."""
+    summed: dict[int, Array] = {}
+    for index, gradient in dstates.items():
+        if not -count <= index < count:
+            raise MinibertError(f"The hidden states run from 0 to {count - 1}, not to {index}.")
+        depth = index % count
+        summed[depth] = summed[depth] + gradient if depth in summed else gradient
+    return summed
 
 
 def _no_backward(dstates: Mapping[int, Array]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from minibert.arrays import Array
 from minibert.backends.loading import backend_named, resolve
 from minibert.messages import MinibertError
-from minibert.swapping import REFERENCES, Choice, Operation, choosing, current_choice
+from minibert.swapping import REFERENCES, Choice, Operation, choosing, current_choice, in_place_of
 
 if TYPE_CHECKING:
     from minibert_kernels.backend import Backend
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def use(
-    backend: str | None = None, /, *, precision: str | None = None, **replacements: Operation
+    backend: str | None = None, *, precision: str | None = None, **replacements: Operation
 ) -> Iterator[str]:
     """Run a block on a backend, with single operations replaced, or both.
 
@@ -39,7 +39,7 @@ def use(
             f"On the {chosen.name} backend, --precision must be {' or '.join(chosen.kernels)}, not "
             f"{precision!r}; `minibert info` lists each backend's precisions."
         )
-    own = {**outer.own, **replacements}
+    own = {**outer.own} | {name: in_place_of(name, f) for name, f in replacements.items()}
     with choosing(Choice(chosen.name, precision, chosen.kernels[precision], own)):
         yield chosen.name
 

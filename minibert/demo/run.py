@@ -45,9 +45,12 @@ _PROMPTS = (
 def run_demo(output: PathLike = "minibert-demo", *, steps: int = 3000) -> dict[str, float]:
     """Pretrain and fine-tune a very small BERT. If `output` exists, a numbered name is used."""
     settings = Settings(steps=steps, lr=3e-3, max_length=32)
-    folder = RunFolder(unused_name(Path(output).expanduser().absolute()), settings)
-    assert folder.path is not None
+    with RunFolder(unused_name(Path(output).expanduser().absolute()), settings) as folder:
+        return _demo(folder, settings)
 
+
+def _demo(folder: RunFolder, settings: Settings) -> dict[str, float]:
+    assert folder.path is not None
     log.info("1. Check every hand-written gradient against finite differences.")
     with use("numpy"):
         reports = list(check_all_gradients(samples=2))

@@ -1,6 +1,7 @@
 import numpy as np
 
 from minibert.arrays import Array, LossBackward
+from minibert.checked import check_targets
 from minibert.swapping import swappable
 
 
@@ -13,6 +14,7 @@ def cross_entropy(
     When these rows are only part of a training step, `count` is the number of targets in the
     whole step: the parts' losses, and their gradients, then add up to the step's.
     """
+    check_targets(logits, targets)
     count = count or max(len(targets), 1)
     rows = np.arange(len(targets))
     shifted = logits - logits.max(axis=-1, keepdims=True)

@@ -67,7 +67,8 @@ class AdamW:
         rate_of: Callable[[str], float] = lambda name: 1.0,
     ) -> None:
         self.flat, self.betas, self.eps, self.updates = parameters.flat, betas, eps, 0
-        self.mean, self.square = np.zeros_like(self.flat.value), np.zeros_like(self.flat.value)
+        w = self.flat.value
+        self.mean, self.square = (np.zeros(w.shape, w.dtype, like=w) for _ in range(2))
         self.segments = []
         for name, parameter in parameters.items():
             decay = weight_decay if len(parameter.shape) > 1 else 0.0  # not biases or layer norms

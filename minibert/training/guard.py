@@ -17,8 +17,13 @@ from minibert.parameters import Parameters
 from minibert.training import adamw
 from minibert.training.step import clipping, train_step
 
-FIRST_LOSS_SCALE = 2.0**10
+FIRST_LOSS_SCALE, _LARGEST_LOSS_SCALE = 2.0**10, 2.0**16
+_UPDATES_TO_DOUBLE = 2000
 _LossOf = Callable[[Any], tuple[Array, LossBackward[None]]]
+
+
+class NotFinite(MinibertError):
+    """The loss or the gradient, as when training diverges."""
 
 
 class Guard:
@@ -31,7 +36,8 @@ class Guard:
         add_up: Callable[[Array, Any], Any] = lambda grads, loss: loss,
     ) -> None:
         self.parameters, self.optimizer, self._add_up = parameters, optimizer, add_up
-        self.loss_scale = FIRST_LOSS_SCALE if current_precision() == "mixed" else 1.0
+        self._mixed = current_precision() == "mixed"
+        self.loss_scale = FIRST_LOSS_SCALE if self._mixed else 1.0
         self._loss: Any = 0.0
         self._overflowed = False
 
@@ -56,11 +62,11 @@ class Guard:
         if not math.isfinite(self._loss):
             broken = self._not_finite("value")
             cause = f"like the weights in {listed(broken, 3)}" if broken else "by overflow"
-            raise MinibertError(f"the loss is not finite, {cause}")
+            raise NotFinite(f"the loss is not finite, {cause}")
         self._overflowed = not math.isfinite(norm)
-        if self._overflowed and self.loss_scale == 1:
+        if self._overflowed and self.loss_scale <= 1:
             broken = self._not_finite("grad")[::-1]  # the last is nearest to the cause
-            raise MinibertError(f"the gradient is not finite in {listed(broken, 3) or 'sum'}")
+            raise NotFinite(f"the gradient is not finite in {listed(broken, 3) or 'sum'}")
         return norm
 
     def update(self, lr: float, gradient_scale: float) -> None:
@@ -70,6 +76,11 @@ class Guard:
             self.parameters.flat.grad = 0
         else:
             self.optimizer.update(lr, gradient_scale / self.loss_scale)
+            # Gradients shrink as training goes on. The count is saved, so a resume is exact.
+            is_due = self.optimizer.updates % _UPDATES_TO_DOUBLE == 0
+            is_scaled = self._mixed or self.loss_scale > 1
+            if is_due and is_scaled and self.loss_scale < _LARGEST_LOSS_SCALE:
+                self.loss_scale *= 2
 
     def _not_finite(self, kind: str) -> list[str]:
         named = self.parameters.items()

@@ -2,11 +2,8 @@
 
 import functools
 import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from minibert.architectures.model import Model
@@ -17,7 +14,8 @@ from minibert.messages import MinibertError, log, progress
 from minibert.randomness import dropout_keys, generator
 from minibert.training.adamw import AdamW
 from minibert.training.budget import require_room_to_train
-from minibert.training.guard import Guard
+from minibert.training.guard import Guard, NotFinite
+from minibert.training.interrupts import noting_interrupts
 from minibert.training.objective import Objective
 from minibert.training.ranks import current_team
 from minibert.training.run_folder import RunFolder
@@ -36,13 +34,14 @@ def train(
     """Train `model` in place. A step depends only on the seed, its number and the weights."""
     assert settings.lr is not None
     total, team = total_steps(settings, len(objective)), current_team()
-    require_room_to_train(model, _items(objective, settings, 0)[:: team.size], settings.accumulate)
+    first_items = _items(objective, settings, 0)[:: team.size]
+    require_room_to_train(model, first_items, settings.accumulate, rate_of)
     model.to(current_backend().name)
     guard = Guard(model.parameters, _optimizer(model, settings, total, rate_of), team.add_up)
     first = folder.begin(model, guard, objective, settings)
     log.info(f"Training {model} for {total:,} steps, at a peak rate of {settings.lr:g}.")
     bar = progress(total=total, initial=first, desc="Training", unit=" steps")
-    with bar, _polite_interrupt() as interrupted:
+    with bar, noting_interrupts() as interrupted:  # so that none lands in the middle of an update
         for step in range(first, total):
             started, items = time.perf_counter(), _items(objective, settings, step)
             keys = dropout_keys(settings.seed, step, len(items))
@@ -52,10 +51,13 @@ def train(
             try:
                 loss, norm = guard.train_step(loss_of, parts, lr)
             except MinibertError as error:
+                advice = "; try a lower --lr" if isinstance(error, NotFinite) and step else ""
+                cause = str(error).rstrip(".") + advice
                 raise MinibertError(
-                    f"Stopped at step {step + 1}, before its update: {str(error).rstrip('.')}; "
-                    "if training diverged, try a lower --lr."
+                    f"Stopped at step {step + 1}, before its update: {cause}."
                 ) from None
+            if step + 1 == total:
+                folder.protect(model)
             speed = round(sum(lengths_in(*items)) / (time.perf_counter() - started))
             folder.record(step=step + 1, loss=loss, lr=lr, grad_norm=norm, tokens_per_second=speed)
             recent = [entry["loss"] for entry in folder.history[-20:]]
@@ -103,23 +105,3 @@ def _items(objective: Objective, settings: Settings, step: int) -> list[Item]:
 @functools.lru_cache(maxsize=1)
 def _shuffled(size: int, seed: int, epoch: int) -> Array:
     return generator(seed, "order", epoch).permutation(size)
-
-
-@contextmanager
-def _polite_interrupt() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C into a flag, so that it cannot land in the middle of an update."""
-    interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
-
-    def on_interrupt(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    previous = signal.signal(signal.SIGINT, on_interrupt)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, previous)

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import math
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from minibert.architectures.model import Model
 from minibert.architectures.subclasses import is_adopted
@@ -14,11 +15,15 @@ from minibert.checkpoints.folders import require_no_model, write_model
 from minibert.checkpoints.formats import format_in, format_of
 from minibert.checkpoints.tensors import WEIGHTS, TensorFile
 from minibert.checkpoints.tokenizer_files import TOKENIZER_FILES, read_object
-from minibert.data.files import PathLike, write_json, write_text
+from minibert.data.files import PathLike, set_aside, write_json, write_text
+from minibert.data.locking import require_no_writer, sole_writer
 from minibert.messages import MinibertError, log
 from minibert.training.guard import Guard
+from minibert.training.interrupts import uninterrupted
+from minibert.training.metrics_log import logged_steps, plain
 from minibert.training.objective import Objective
 from minibert.training.ranks import current_team
+from minibert.training.rescue import drawing, rescue
 from minibert.training.settings import Settings
 
 FORMAT = 1  # of the training state in checkpoint/model.safetensors
@@ -33,6 +38,9 @@ def weights_hash(model: Model) -> str:
 class RunFolder:
     """Make one before any slow work: it refuses a folder that holds something to lose.
 
+    Train, save and score inside `with folder:`. No other run can then write there, and whatever
+    goes wrong after the last step, the weights are saved somewhere.
+
     `checkpoint/` is a model folder whose one weights file also holds the optimiser's state, so a
     single atomic rename replaces all of it. With no path, a run writes nothing. Of an MPI job's
     ranks, only the first has one, so the others need not even see its disk.
@@ -43,22 +51,36 @@ class RunFolder:
         self.path = None if path is None or self._team.rank else Path(path).expanduser()
         self.history: list[dict[str, float]] = []
         self._identity: dict[str, Any] = {}
-        self.resuming, self._step = False, 0
+        self.resuming, self._step, self._resume = False, 0, settings.resume
+        self._held = ExitStack()
+        self._unsaved: Model | None = None
         if self.path is None:
             if path is None and (settings.resume or settings.save_every):
                 raise MinibertError("Saving and resuming need an output folder.")
             return
         self._checkpoint, self._log = self.path / "checkpoint", self.path / "metrics.jsonl"
-        self.resuming = (self._checkpoint / WEIGHTS).exists()
-        if self.resuming and not settings.resume:
-            raise MinibertError(
-                f"{self.path} holds an unfinished run; add --resume, or choose another folder."
-            )
-        if not self.resuming:
-            require_no_model(self.path)
-            require_no_model(self._checkpoint)
-            if settings.resume:
-                log.warning(f"{self.path} has no checkpoint to resume; starting from the top.")
+        require_no_writer(self.path)
+        self._require_nothing_to_lose(self.path)
+        if settings.resume and not self.resuming:
+            log.warning(f"{self.path} has no checkpoint to resume; starting from the top.")
+
+    def __enter__(self) -> Self:
+        if self.path:
+            with ExitStack() as held:
+                held.enter_context(sole_writer(self.path))
+                self._require_nothing_to_lose(self.path)  # another run may have come and gone
+                self._held = held.pop_all()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with self._held:
+            if error is not None and self._unsaved is not None and self._team.rank == 0:
+                with uninterrupted():
+                    rescue(self._unsaved, self.path, error)
+
+    def protect(self, model: Model) -> None:
+        """It has taken its last step."""
+        self._unsaved = model
 
     def begin(self, model: Model, guard: Guard, objective: Objective, settings: Settings) -> int:
         """Restore the checkpoint if there is one, and return how many steps it had taken."""
@@ -100,14 +122,20 @@ class RunFolder:
             "optimizer.mean": guard.optimizer.mean,
             "optimizer.square": guard.optimizer.square,
         }
-        write_model(model, self._checkpoint, moments, {"minibert": json.dumps(state)})
+        with uninterrupted():
+            write_model(model, self._checkpoint, moments, {"minibert": json.dumps(state)})
         if announce:
             log.warning(f"Saved step {self._step}; add --resume to the command to go on.")
 
     def save_model(self, model: Model) -> None:
+        self.protect(model)
         if self.path:
-            write_model(model, self.path)
-            log.info(f"Saved the model in {self.path}.")
+            with uninterrupted():
+                if (self.path / WEIGHTS).exists() and not self.resuming:  # another program's
+                    set_aside(self.path / WEIGHTS)
+                write_model(model, self.path)
+                self._unsaved = None
+                log.info(f"Saved the model in {self.path}.")
 
     def finish(self, metrics: dict[str, Any], baseline: float | None = None) -> None:
         """Write the results and the loss plot, and only then let go of the checkpoint."""
@@ -115,15 +143,26 @@ class RunFolder:
             return
         from minibert import plots
 
-        write_json(self.path / "results.json", metrics, keep_old=True)
-        curves = plots.training_curves(self.history, baseline=baseline)
-        plots.save(curves, self.path / "loss.png")
+        write_json(self.path / "results.json", plain(metrics), keep_old=True)
+        with drawing():
+            curves = plots.training_curves(self.history, baseline=baseline)
+            plots.save(curves, self.path / "loss.png")
         if (self._checkpoint / WEIGHTS).exists():
             for name in WEIGHTS, "config.json", *TOKENIZER_FILES:
                 (self._checkpoint / name).unlink(missing_ok=True)
             self._remove_debris()
             if not any(self._checkpoint.iterdir()):  # anything else in it is the user's
                 self._checkpoint.rmdir()
+
+    def _require_nothing_to_lose(self, path: Path) -> None:
+        self.resuming = (self._checkpoint / WEIGHTS).exists()
+        if self.resuming and not self._resume:
+            raise MinibertError(
+                f"{path} holds an unfinished run; add --resume, or choose another folder."
+            )
+        if not self.resuming:
+            require_no_model(path)
+            require_no_model(self._checkpoint)
 
     def _remove_debris(self) -> None:
         """A kill in the middle of a write leaves a scratch file, which may be large."""
@@ -177,7 +216,5 @@ class RunFolder:
         guard.optimizer.square[...] = place(file.read("optimizer.square"))
         self._step = state["step"]
         guard.optimizer.updates, guard.loss_scale = state["updates"], state["loss_scale"]
-        # The log may go past the checkpoint, and its last line may be cut off.
-        lines = self._log.read_text(encoding="utf-8").split("\n")[:-1] if self._log.exists() else []
-        self.history = [e for e in map(json.loads, lines) if e["step"] <= state["step"]]
+        self.history = list(logged_steps(self._log, self._step))
         log.info(f"Resuming after step {state['step']:,}.")

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from minibert.checked import make_numbers_plain
 from minibert.messages import MinibertError
 
 _COUNT = (int, lambda x: x >= 1, "a whole number of at least 1")
@@ -45,6 +46,7 @@ class Settings:
     resume: bool = False
 
     def __post_init__(self) -> None:
+        make_numbers_plain(self)
         for name, (kind, allowed, wanted) in _RULES.items():
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | kind) and allowed(value)):

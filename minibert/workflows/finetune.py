@@ -22,6 +22,7 @@ from minibert.messages import MinibertError, listed, log
 from minibert.ops import softmax
 from minibert.training import loop
 from minibert.training.ranks import together
+from minibert.training.rescue import drawing
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings, sequence_length, usual_rate
 from minibert.workflows.examples import Data, hold_out, labelled_examples
@@ -69,13 +70,13 @@ def finetune(
     settings = replace(settings, lr=settings.lr or rate, max_length=model.purpose.max_length)
     fixed = body_shapes(model.architecture, model.config) if frozen else {}
     objective = Supervised(head, prepared_items(head, examples, model))
-    loop.train(model, objective, settings, folder, lambda name: float(name not in fixed))
-    folder.save_model(model)
-
-    metrics = scores_and_figures(model, head, held_out, folder.path)
-    if frozen:
-        metrics["layer_mix"] = softmax(model.parameters[LAYER_MIX].value)[0].tolist()
-    folder.finish(metrics)
+    with folder:
+        loop.train(model, objective, settings, folder, lambda name: float(name not in fixed))
+        folder.save_model(model)
+        metrics = scores_and_figures(model, head, held_out, folder.path)
+        if frozen:
+            metrics["layer_mix"] = softmax(model.parameters[LAYER_MIX].value)[0].tolist()
+        folder.finish(metrics)
     return Result(model, metrics, folder.history)
 
 
@@ -153,8 +154,9 @@ def scores_and_figures(
         return {"examples": 0}
     guesses = [guess for _, guess in predictions(model, task, held_out, total=len(held_out))]
     if folder and isinstance(task, BuiltInTask):
-        for name, figure in task.figures(held_out, guesses).items():
-            plots.save(figure, folder / name)
+        with drawing():
+            for name, figure in task.figures(held_out, guesses).items():
+                plots.save(figure, folder / name)
     return task.score(held_out, guesses) | {"examples": len(held_out)}
 
 

@@ -114,16 +114,17 @@ def pretrain(
         kept, held = _hold_out(text.documents, next_sentence and objective.pairs_mix_documents)
         log.info(text.summary)
         training = objective(text, kept, tokenizer, Options(mask_rate, whole_word, next_sentence))
-        loop.train(model, training, settings, folder)
-        folder.save_model(model)
-        metrics = training.scores(model, training.held_out(held))
+        with folder:
+            loop.train(model, training, settings, folder)
+            folder.save_model(model)
+            metrics = training.scores(model, training.held_out(held))
+            folder.finish(metrics, metrics["unigram_loss"] if objective.loss_in_nats else None)
     if objective.masked and metrics["mlm_loss"] > metrics["unigram_loss"] - 0.3:
         log.info(
             "The loss is not far below the unigram baseline yet. A new BERT sits there until "
             "attention finds its neighbours, which takes more --steps"
             + (" or --quick-start." if architecture.quick_start else ".")
         )
-    folder.finish(metrics, metrics["unigram_loss"] if objective.loss_in_nats else None)
     return Result(model, metrics, folder.history)
 
 

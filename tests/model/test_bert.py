@@ -109,3 +109,15 @@ def test_weights_change_only_inside_edit():
 def test_bad_batches_are_refused(model, ids, said):
     with pytest.raises(MinibertError, match=said):
         model.encode(Batch.pack([Encoding([], ids, [0] * len(ids), [])]))
+
+
+def test_gradients_for_one_state_add_up_and_there_are_no_others(model):
+    batch, grads = minibert.Batch.pack([model.tokenizer.encode("The mill")]), []
+    states, backward = model.hidden_states(batch)
+    for dstates in {-2: states[0], 1: states[0]}, {1: 2 * states[0]}:
+        model.parameters.flat.grad = 0
+        backward(dstates)
+        grads.append(model.parameters.flat.grad.copy())
+    assert grads[0].any() and np.array_equal(*grads)
+    with pytest.raises(minibert.MinibertError, match="from 0 to 2, not to 3"):
+        backward({3: states[0]})

@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -84,3 +84,39 @@ def test_a_run_that_cannot_fit_says_so(model, monkeypatch):
 def test_bad_settings(bad):
     with pytest.raises(MinibertError, match=f"--{next(iter(bad))}"):
         Settings(**bad)
+
+
+def test_only_divergence_after_an_update_is_blamed_on_the_rate(model):
+    def refuse(x):
+        raise MinibertError("No such colour.")
+
+    with pytest.raises(MinibertError, match=r"step [2-4].*try a lower --lr"):
+        run("classify", model, Settings(steps=4, lr=1e30))
+    with minibert.use(tanh=refuse), pytest.raises(MinibertError, match=r"No such colour\.$"):
+        tuned("classify", model)
+
+
+def test_a_frozen_encoder_needs_no_room_for_adams_averages(model, monkeypatch):
+    room = 3 * model.parameters.flat.value.nbytes
+    monkeypatch.setattr("minibert.training.budget.memory_limit", lambda: room)
+    with pytest.raises(MinibertError, match="smaller model"):
+        tuned("classify", model)
+    assert tuned("classify", model, frozen=True).history
+
+
+@pytest.mark.parametrize(("first", "later"), [(1, 1), (64, 128), (2**16, 2**16)])
+def test_a_loss_scale_doubles_after_two_thousand_updates(first, later):
+    optimizer = minibert.AdamW(Parameters({"w": (1,)}))
+    optimizer.loss_scale, optimizer._guard.optimizer.updates = first, 1998
+    assert [(optimizer.step(0.1), optimizer.loss_scale)[1] for _ in range(3)] == [
+        first,
+        later,
+        later,
+    ]
+
+
+def test_numpys_numbers_are_numbers():
+    settings = Settings(steps=np.int32(3), lr=np.float32(0.5), resume=np.False_)
+    assert json.dumps(asdict(settings)) == json.dumps(asdict(Settings(steps=3, lr=0.5)))
+    config = minibert.Config(layers=np.uint8(1), dropout=np.float32(0.25))
+    assert json.dumps(asdict(config)) == json.dumps(asdict(minibert.Config(layers=1, dropout=0.25)))
