@@ -50,7 +50,8 @@ def run_head(name: str, model: Model, hidden: Array, batch: Batch) -> tuple[Arra
     rows, each = (
         (len(batch.lengths), "sequence") if name == "sentence_head" else (len(hidden), "token")
     )
-    is_pair = isinstance(output, tuple) and len(output) == 2 and callable(output[1])
+    is_pair = isinstance(output, tuple) and len(output) == 2
+    is_pair = is_pair and (batch.inference or callable(output[1]))
     if not is_pair or getattr(output[0], "ndim", 0) != 2 or len(output[0]) != rows:
         raise MinibertError(
             f"The {name} of {model.architecture.name} must return logits with a row for each "
