@@ -126,3 +126,11 @@ def test_a_replacement_and_its_backward_may_call_what_it_replaces(backend):
 def test_targets_that_numpy_would_misread_are_refused(backend, targets):
     with minibert.use(backend), pytest.raises(minibert.MinibertError, match="target"):
         minibert.ops.cross_entropy(np.ones((2, 200), np.float32), np.array(targets))
+
+
+def test_use_without_with_says_so(capsys):
+    with minibert.use("numpy"):
+        assert minibert.use("numpy")(current_backend)().name == "numpy"  # as a decorator
+    assert not capsys.readouterr().err
+    minibert.use("numpy")
+    assert "write `with" in capsys.readouterr().err

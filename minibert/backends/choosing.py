@@ -1,30 +1,45 @@
 """`use`, and what the code inside its block may ask about the choice."""
 
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from minibert.arrays import Array
 from minibert.backends.loading import backend_named, resolve
-from minibert.messages import MinibertError
+from minibert.messages import MinibertError, log
 from minibert.swapping import REFERENCES, Choice, Operation, choosing, current_choice, in_place_of
 
 if TYPE_CHECKING:
     from minibert_kernels.backend import Backend
 
 
-@contextmanager
 def use(
     backend: str | None = None, *, precision: str | None = None, **replacements: Operation
-) -> Iterator[str]:
+) -> AbstractContextManager[str]:
     """Run a block on a backend, with single operations replaced, or both.
 
     `with use("cpu"):` swaps all the hot paths, and `with use(softmax=mine):` swaps one. Blocks
     nest, and your own replacements outrank a backend's. Yields the backend's name.
     On a GPU, `precision="mixed"` uses float16 inside the products and attention.
     """
+    entered: list[bool] = []
+    block = _block(backend, precision, replacements, entered)
+    warning = "minibert.use(...) does nothing by itself; write `with minibert.use(...):`."
+    weakref.finalize(block, lambda: entered or log.warning(warning)).atexit = False
+    return block
+
+
+@contextmanager
+def _block(
+    backend: str | None,
+    precision: str | None,
+    replacements: dict[str, Operation],
+    entered: list[bool],
+) -> Iterator[str]:
+    entered[:] = [True]
     for name, replacement in replacements.items():
         if name not in REFERENCES:
             known = ", ".join(sorted(REFERENCES))

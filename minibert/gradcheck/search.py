@@ -63,7 +63,8 @@ class Search:
 
     def _halve(self, groups: list[Array], bound: Bound) -> Finding:
         """Clear each group, the last first, or split it, until a single element is wrong."""
-        obstacles, largest = [], 0.0
+        obstacles: list[tuple[str, str, str]] = []
+        largest = 0.0
         for _ in range(_MOST_GROUPS):
             if not groups or len(obstacles) == 2 * _SUSPECTS:
                 break

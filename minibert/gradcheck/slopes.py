@@ -77,8 +77,8 @@ class Tensor:
         epsilon = np.finfo(y.dtype).eps if y.dtype.kind == "f" else 0
         noise = epsilon * np.linalg.norm(rounded) / step
         bend = np.linalg.norm(dy * ((above - y) + (below - y))) / step
-        measured = measured if np.isfinite(measured) else math.nan
-        return Slope(power, *map(float, (claimed, measured, noise, bend)), bool(moved.any()))
+        slope = float(measured) if np.isfinite(measured) else math.nan
+        return Slope(power, float(claimed), slope, float(noise), float(bend), bool(moved.any()))
 
     def _output_at(self, elements: Elements, values: Array) -> Array:
         self._write(elements, values)
