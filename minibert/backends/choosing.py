@@ -27,9 +27,13 @@ def use(
     """
     entered: list[bool] = []
     block = _block(backend, precision, replacements, entered)
-    warning = "minibert.use(...) does nothing by itself; write `with minibert.use(...):`."
-    weakref.finalize(block, lambda: entered or log.warning(warning)).atexit = False
+    weakref.finalize(block, _warn_unless, entered).atexit = False
     return block
+
+
+def _warn_unless(entered: list[bool]) -> None:
+    if not entered:
+        log.warning("minibert.use(...) does nothing by itself; write `with minibert.use(...):`.")
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from minibert.parameters import Parameter
 
 _TAKEN_AS_FROZEN = "is in a model that gets no gradient at all, which is taken to be frozen."
 _OVERWRITES = "missing accumulation: add into .grad with +=."
+_NOT_LINEAR = "a backward is linear in dy, so it never clips dy or looks at its sign."
 _REMEMBERS = "it changes from call to call; use the forward's random numbers, and no older state."
 
 
@@ -88,6 +89,7 @@ def _findings(
     with _unmodified(call, dy=dy):
         y, _ = call.forward()
         claimed, twice = call.gradients(dy), call.add_gradients(dy)
+        stretched = call.gradients(-64 * dy)
     _require_repeatable(call, y, 1)
     if not np.isfinite(y).all():
         detail = f"{element(int(np.isfinite(y).argmin()), y.shape)} is not finite."
@@ -99,11 +101,14 @@ def _findings(
     for key, gradient in claimed.items():
         tensor, scale = Tensor(call, key, gradient, y, dy), float(max(sizes[key], floor))
         findings[key] = Search(tensor, scale, samples, rng).judge(tolerance, strict)
-        if findings[key].error <= tolerance:
-            times = 2 if key in call.parameters else 1
-            again = compare(key, twice[key], times * gradient.astype(float), times * floor)
-            if again.error > tolerance:
-                findings[key] = replace(again, hint=_OVERWRITES if times == 2 else _REMEMBERS)
+        is_added = key in call.parameters
+        for got, times, when, hint in [
+            (twice[key], 1 + is_added, "run twice", _OVERWRITES if is_added else _REMEMBERS),
+            (stretched[key], -64, "with dy times -64", _NOT_LINEAR),
+        ]:
+            again = compare(key, got, times * gradient.astype(float), abs(times) * floor)
+            if findings[key].error <= tolerance < again.error:
+                findings[key] = replace(again, detail=f"{when}, {again.detail}", hint=hint)
     if any(finding.error > tolerance for finding in findings.values()):
         _require_repeatable(call, y, 8)  # randomness may show only now and then
         for key, gradient in call.gradients(dy).items():

@@ -138,7 +138,7 @@ def pattern(got: Array, wanted: Array, known: Array) -> str:
     if close(a, -b):
         return "the sign is wrong."
     several = (np.abs(b) > 1e-5 * np.abs(b).max()).sum() > 1  # any one number is off by a factor
-    if (several or wanted.size == 1) and close(a, factor * b):
+    if (several or wanted.size == 1) and close(a, factor * b) and f"{factor:.4g}" != "1":
         return f"it is off by a constant factor, {factor:.4g} times what it should be."
     if got.ndim > 1 and got.mT.shape == got.shape and close(got.mT[known], b):
         return "it is transposed."

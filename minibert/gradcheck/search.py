@@ -12,6 +12,9 @@ from minibert.gradcheck.slopes import Elements, Slope, Tensor
 from minibert.gradcheck.verdicts import EDGE, SCATTERED, Bound, agreeing, diagnose
 
 _DIRECTIONS = 2  # in one, two mistakes could happen to cancel
+_UNUSED = (
+    "the output ignores it: it is masked or clipped, lost beside a huge number, or never read."
+)
 _SUSPECTS = 6
 _MOST_GROUPS = 300
 _FAINT = (1e-5, 1e-7, 1e-9, 1e-11, -1)  # the edges of bands of gradients, beside the largest
@@ -39,7 +42,8 @@ class Search:
         sizes = np.abs(got).reshape(-1) / self.scale
         for high, low in pairwise(_FAINT):
             if len(band := np.flatnonzero((low < sizes) & (sizes <= high))):
-                faint = self._judge(band, Bound(max(3e-3, tolerance) * high * self.scale, False))
+                gap = max(3e-3, tolerance) * high * self.scale
+                faint = self._judge(band, Bound(gap, strict=False, first=(-2, -1, -3)))
                 if faint.judged and faint.error > tolerance:
                     return faint
         return finding
@@ -50,12 +54,13 @@ class Search:
         indices = np.arange(self.tensor.values.size)[elements]
         sample = self.rng.choice(indices, min(len(indices), max(self.samples, 8)), replace=False)
         largest = indices[np.abs(self.tensor.gradient.reshape(-1)[elements]).argmax()]
-        slopes = {index: self._sample(index) for index in [*sample, largest]}
+        slopes = {i: next(self._ladder(i, bound.first)) for i in [*sample, largest]}
+        self._sampled |= {} if bound.first else slopes
         suspects = [index for index, slope in slopes.items() if not bound.holds(slope)]
         if not suspects:
             # Errors that are each within the bound add up, in a direction, to more than it.
             gaps = np.array([slopes[index].gap for index in sample])
-            whole = Bound(4 * math.sqrt(len(indices) * np.mean(gaps**2)), bound.strict)
+            whole = bound._replace(gap=4 * math.sqrt(len(indices) * np.mean(gaps**2)))
             if len(sample) == len(indices) or self._gap(elements, whole) is not None:
                 return self._right(gaps.max(), bound)
         suspects.sort(key=lambda index: np.nan_to_num(slopes[index].gap - slopes[index].bend))
@@ -92,18 +97,18 @@ class Search:
 
     def _gap(self, elements: Elements, bound: Bound) -> float | None:
         """The largest gap in some random directions, or None if the claim fails in one."""
-        count, largest, power = self.tensor.values[elements].size, 0.0, None
+        count, largest, first = self.tensor.values[elements].size, 0.0, bound.first
         for _ in range(_DIRECTIONS if bound.strict and count > 1 else 1):
             direction = self.rng.uniform(-0.5, 0.5, count)
             direction += np.copysign(1, direction)  # every element moves by a whole step or more
-            slope = agreeing(self.tensor.slopes(elements, direction, power), bound)
+            slope = agreeing(self.tensor.slopes(elements, direction, first), bound)
             if slope is None:
                 return None
-            largest, power = max(largest, slope.gap), slope.power
+            largest, first = max(largest, slope.gap), (slope.power,)
         return largest
 
-    def _ladder(self, index: int) -> Iterator[Slope]:
-        return self.tensor.slopes(np.array([index]), np.ones(1), None)
+    def _ladder(self, index: int, first: tuple[int, ...] = ()) -> Iterator[Slope]:
+        return self.tensor.slopes(np.array([index]), np.ones(1), first)
 
     def _sample(self, index: int) -> Slope:
         if index not in self._sampled:
@@ -131,7 +136,7 @@ class Search:
         for at, sampled in (self._sampled | {index: slope}).items():
             if at == index or sampled.bend <= 1e-2 * abs(sampled.measured):
                 wanted.flat[at], known.flat[at] = sampled.measured, True
-        hint = pattern(got, wanted, known)
+        hint = pattern(got, wanted, known) or ("" if slope.moved else _UNUSED)
         if _is_one_row_of(self.tensor.dy, got, index):
             hint = "missing accumulation: repeated indices overwrite each other; use np.add.at."
         scale = max(abs(slope.measured), self.scale if bound.strict else abs(slope.claimed))

@@ -7,7 +7,7 @@ in rounding. So there is a ladder of steps, each a power of ten.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple, TypeAlias
 
@@ -48,14 +48,14 @@ class Tensor:
         self._parameter = call.parameters.get(name)
         self.shape, self.values = self._current().shape, self._current().flatten()
 
-    def slopes(self, elements: Elements, direction: Array, first: int | None) -> Iterator[Slope]:
+    def slopes(self, elements: Elements, direction: Array, first: Sequence[int]) -> Iterator[Slope]:
         """At each step of the ladder, as it stands and scaled to the elements' size."""
         x = np.abs(self.values[elements])
         size = float(x.max(initial=0, where=np.isfinite(x)))
         order = round(math.log10(size)) if size > 1e-200 else 0
         powers = [power + shift for power in _LADDER for shift in (0, order)]
         longest = max(powers)
-        for power in dict.fromkeys(powers if first is None else [first, *powers]):
+        for power in dict.fromkeys([*first, *powers]):
             if 10.0**power > 1e-12 * size:
                 slope = self._slope(elements, direction, power)
                 # If even the longest step moves nothing, the slope is zero. And a step too short

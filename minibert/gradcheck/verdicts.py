@@ -17,7 +17,7 @@ EDGE = (
 )
 ROUNDING = (
     "has a slope that no step can measure, since too much precision is lost to rounding.",
-    "look for a cast to float32, or for numbers so large or so saturated that a change is lost.",
+    "look for a cast to float32, for huge or saturated numbers, or for a very steep function.",
 )
 SCATTERED = (
     "disagrees with finite differences as a whole, but no one element could be blamed.",
@@ -32,10 +32,11 @@ class Bound(NamedTuple):
     # If strict, rounding counts against the backward, so that a pass is proof. If not, it counts
     # in its favour: that is for a second look, in which only a clear mistake matters.
     strict: bool = True
+    first: tuple[int, ...] = ()  # the steps to try before the usual ones, as powers of ten
 
     def holds(self, slope: Slope) -> bool:
         if not self.strict:
-            return slope.gap <= self.gap + 100 * slope.noise
+            return slope.gap <= self.gap + (100 * slope.noise if slope.noise < math.inf else 0)
         if not self.gap:  # the claim is that nothing has any gradient
             return not slope.moved and slope.gap + slope.noise < 1e-6
         return slope.gap + slope.noise <= self.gap
@@ -68,7 +69,10 @@ def diagnose(ladder: Sequence[Slope], bound: Bound) -> Slope | tuple[str, str]:
     # Short steps may agree with each other only because a part in float32 does not notice them.
     nearest = min(slope.gap + slope.noise for slope in defined)
     is_supported = nearest < 0.03 * min(short.gap, abs(short.claimed))
-    if is_supported or short.gap < bound.gap + 10 * _spread(short, long):
+    spread, rounding = _spread(short, long), min(s.noise for s in defined if s.power <= short.power)
+    is_steady = spread <= max(0.1 * abs(short.measured), 1e11 * rounding, 1e-12)
+    is_too_faint = not short.moved and abs(short.claimed) < 1e-13
+    if is_supported or is_too_faint or not is_steady or short.gap < bound.gap + 10 * spread:
         return ROUNDING if len(defined) == len(ladder) else EDGE
     # On a smooth curve, the slopes on the two sides close up as the step shrinks. On a kink, never.
     if short.bend > 1e-3 * short.gap and 0.5 * long.bend < short.bend < 2 * long.bend:

@@ -252,3 +252,34 @@ def test_a_change_in_place_is_named(function, args, culprit):
     before = [x.copy() for x in args]
     assert f"{culprit}: was modified in place" in str(check_gradients(function, *args))
     assert all(map(np.array_equal, args, before))
+
+
+@pytest.mark.parametrize("slip", [abs, lambda dloss: np.clip(dloss, -5, 5)])
+def test_a_backward_must_be_linear_in_dy(slip):
+    report = check_gradients(lambda x: (x.sum(), lambda d: np.full(x.shape, slip(d))), X)
+    assert not report and "linear in dy" in str(report)
+
+
+def test_a_faint_term_is_missed_neither_beside_a_large_one_nor_past_a_clamp():
+    def forgets_the_decay(x):
+        loss = (x[0] ** 2).sum() + 1e-8 * (x**2).sum()
+        return loss, lambda d: 2 * d * x * (np.arange(4) == 0)[:, None]
+
+    def forgets_the_clamp():
+        return np.minimum(w.value, 20), lambda dy: setattr(w, "grad", w.grad + dy)
+
+    w = Parameter([1.0, 30.0])
+    assert "FAILED" in str(check_gradients(forgets_the_decay, X))
+    assert "element [1]" in str(check_gradients(forgets_the_clamp))
+
+
+def test_neither_certainty_nor_chaos_is_blamed_on_the_backward():
+    def logistic_map(x):
+        slope = 1
+        for _ in range(45):
+            x, slope = 4 * x * (1 - x), slope * (4 - 8 * x)
+        return x, lambda dy: dy * slope
+
+    certain = X + np.array([36, 0, 0, 0])
+    assert "FAILED" not in str(check_gradients(ops.cross_entropy, certain, np.zeros(4, int)))
+    assert "FAILED" not in str(check_gradients(logistic_map, np.linspace(0.11, 0.83, 9)))
