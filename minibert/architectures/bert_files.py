@@ -42,6 +42,11 @@ DISTILBERT_FILES = FileFormat(
         "classifier_dropout": "seq_classif_dropout",
     },
     implied={"segments": 0, "pooler_activation": "relu", "layers": 6},
+    synonyms={
+        "hidden_size": "dim",
+        "num_attention_heads": "n_heads",
+        "num_hidden_layers": "n_layers",
+    },
     renames={
         "encoder.layer": "transformer.layer",
         "attention.self.query": "attention.q_lin",

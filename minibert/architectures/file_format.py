@@ -19,6 +19,10 @@ _REQUIRED = {
     "tie_word_embeddings": True,
     "quantization_config": None,
     "add_cross_attention": False,
+    "is_causal": False,
+    "pruned_heads": {},
+    "auto_map": {},  # the model's own code
+    "transformers_weights": "model.safetensors",
 }
 # What follows `class_prefix` in the name of transformers' class, by our task.
 CLASSES = {
@@ -54,12 +58,18 @@ class FileFormat:
     classes: Mapping[str, str] = field(default_factory=dict)  # where they differ from CLASSES
     reads_vocab_txt: bool = True  # if not, transformers needs even WordPiece as a tokenizer.json
     aliases: Mapping[str, str] = field(default_factory=dict)  # short names for models on the hub
+    synonyms: Mapping[str, str] = field(default_factory=dict)  # keys that overrule those of `keys`
+    reads_segments: bool = True  # if not, ours gives every token segment 0
 
     def read_config(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         """The values of a Config's fields."""
         for key, value in {**_REQUIRED, **self.required}.items():
             if stored.get(key) not in (None, value):
-                raise MinibertError(f"An architecture with {key}={stored[key]!r} is not supported.")
+                raise MinibertError(
+                    f"A model with {key}={stored[key]!r:.80} is not supported; choose another, or "
+                    "delete that entry if the weights were made without it."
+                )
+        stored = {**stored, **{key: stored[x] for x, key in self.synonyms.items() if x in stored}}
         values: dict[str, Any] = {ours: stored.get(theirs) for ours, theirs in self.keys.items()}
         values = {**self.implied, **{k: value for k, value in values.items() if value is not None}}
         values.setdefault("classifier_dropout", values.get("dropout", Config.dropout))

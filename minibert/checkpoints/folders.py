@@ -1,9 +1,11 @@
 """Load and save models, as folders that transformers opens too."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,16 +16,26 @@ from minibert.architectures.architecture import (
     head_shapes,
     pretraining_shapes,
 )
+from minibert.architectures.file_format import FileFormat
 from minibert.architectures.model import Model, Purpose, model_class
-from minibert.architectures.tensors import task_shapes
+from minibert.architectures.tensors import SEGMENTS, task_shapes
 from minibert.arrays import Array, Shape
 from minibert.backends import current_backend, to_host
+from minibert.checkpoints import fitting
 from minibert.checkpoints.formats import format_in, format_of
 from minibert.checkpoints.hub import find_model
-from minibert.checkpoints.purpose import read_purpose, write_purpose
+from minibert.checkpoints.purpose import is_sentence_model, own_note, read_purpose, write_purpose
+from minibert.checkpoints.sentence_models import (
+    MODULES,
+    encoder_folder,
+    is_cross_encoder,
+    read_sentence_model,
+)
+from minibert.checkpoints.small_files import read_object
 from minibert.checkpoints.tensors import WEIGHTS, TensorFile, weight_files, write_tensors
-from minibert.checkpoints.tokenizer_files import load_tokenizer, read_object, save_tokenizer
-from minibert.data.files import PathLike, write_json
+from minibert.checkpoints.tokenizer_files import save_tokenizer
+from minibert.checkpoints.tokenizer_folder import read_tokenizer
+from minibert.data.files import PathLike, set_aside, write_json
 from minibert.memory import require_memory
 from minibert.messages import MinibertError
 from minibert.model.config import Config
@@ -40,28 +52,33 @@ def load(model: PathLike, *, dtype: DTypeLike = np.float32, backend: str = "nump
     """
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise MinibertError(f"A model computes in float32 or float64, not {np.dtype(dtype)}.")
-    folder = find_model(model, weights=False)  # learn that we can run it before fetching those
-    if not (folder / "config.json").exists():
-        raise MinibertError(f"{folder} is not a model's folder: it has no config.json.")
-    stored = read_object(folder / "config.json")
-    try:
-        architecture, names = format_in(stored)
-        config = architecture.config(**names.read_config(stored))
-    except MinibertError as error:
-        raise MinibertError(f"{folder / 'config.json'}: {error}") from None
-    tokenizer, folder = load_tokenizer(folder), find_model(model)
+    _read_config(find_model(model, weights=False))  # can we run it, before we fetch the weights?
+    folder = find_model(model)
+    stored, architecture, names, config = _read_config(folder)
+    text = read_tokenizer(folder)
     sources = {
         names.our_name(name): (file, name)
-        for file in map(TensorFile, weight_files(folder))
+        for file in map(TensorFile, weight_files(encoder_folder(folder)))
         for name in sorted(file.shapes)
         if not names.our_name(name).startswith(_IGNORED) and not name.endswith(names.ignored)
     }
-    found = {
-        ours: file.shapes[theirs][:: -1 if names.is_turned(ours) else 1]
-        for ours, (file, theirs) in sources.items()
-    }
-    purpose = read_purpose(folder, stored, found, _outputs(architecture, config, found))
-    _check_shapes(folder, found, architecture, config, purpose)
+    with _well_formed(folder):
+        is_sentence = is_sentence_model(folder, stored)
+        options, more = read_sentence_model(folder, config.hidden_size) if is_sentence else ({}, {})
+        sources |= more
+        found = {
+            ours: file.shapes[theirs][:: -1 if names.is_turned(ours) else 1]
+            for ours, (file, theirs) in sources.items()
+        }
+        if is_sentence and not is_cross_encoder(folder):
+            purpose = Purpose(options=options)
+        else:
+            outputs = _outputs(architecture, config, found)
+            purpose = read_purpose(folder, stored, names, found, outputs)
+        _check_shapes(folder, found, architecture, config, purpose)
+        purpose = fitting.with_length_limit(purpose, text, architecture, config)
+        fitting.check_vocabulary(folder, text, config, own_note(stored))
+        one_segment = fitting.ignores_segments(folder, text, names, config, own_note(stored))
     size = sum(map(math.prod, found.values())) * np.dtype(dtype).itemsize
     require_memory(size, f"The model in {folder}", "choose a smaller one")
     parameters = Parameters(body_shapes(architecture, config) | found, dtype)
@@ -72,7 +89,10 @@ def load(model: PathLike, *, dtype: DTypeLike = np.float32, backend: str = "nump
             values[span_of(parameters[name])] = names.turned(name, file.read(theirs)).ravel()
 
         list(threads.map(copy, sources))
-    return model_class(architecture)(config, tokenizer, parameters, purpose).to(backend)
+    if one_segment and SEGMENTS in parameters:
+        with parameters[SEGMENTS].edit() as table:
+            table[1:] = table[0]  # so B reads as A does, until fine-tuning tells them apart
+    return model_class(architecture)(config, text.tokenizer, parameters, purpose).to(backend)
 
 
 def save(model: Model, folder: PathLike) -> None:
@@ -109,7 +129,9 @@ def write_model(
     stored |= dict.fromkeys(["bos_token_id", "cls_token_id"], tokenizer.cls_id)
     stored |= dict.fromkeys(["eos_token_id", "sep_token_id"], tokenizer.sep_id)
     write_json(folder / "config.json", stored, keep_old=True)
-    sizes = model.config.positions, model.config.segments > 1
+    if (folder / MODULES).exists():  # another model's, which would overrule our note
+        set_aside(folder / MODULES)
+    sizes = model.config.positions, model.config.segments > 1 and names.reads_segments
     save_tokenizer(tokenizer, folder, *sizes, as_json=not names.reads_vocab_txt)
     tensors = {
         names.their_name(name, task): names.turned(name, to_host(parameter.value))
@@ -117,6 +139,37 @@ def write_model(
     }
     tensors |= {name: to_host(x) for name, x in (extra or {}).items()}
     write_tensors(folder / WEIGHTS, tensors, metadata or {})
+
+
+def _read_config(root: Path) -> tuple[dict[str, Any], Architecture, FileFormat, Config]:
+    folder = encoder_folder(root)
+    if (folder / "adapter_config.json").exists():
+        raise MinibertError(
+            f"{folder} holds a PEFT adapter (adapter_config.json), which is not supported; merge "
+            "it into its model with peft's merge_and_unload(), and save that to a new folder."
+        )
+    if not (folder / "config.json").exists():
+        raise MinibertError(
+            f"{folder} is not a model's folder: it has no config.json; give the one that has."
+        )
+    stored = read_object(folder / "config.json")
+    with _well_formed(folder):
+        try:
+            own_note(stored)
+            architecture, names = format_in(stored)
+            return stored, architecture, names, architecture.config(**names.read_config(stored))
+        except MinibertError as error:
+            raise MinibertError(f"{folder / 'config.json'}: {error}") from None
+
+
+@contextmanager
+def _well_formed(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError) as error:
+        raise MinibertError(
+            f"{folder} has a malformed config ({error!r}); mend it, or get a new copy."
+        ) from error
 
 
 def _outputs(architecture: Architecture, config: Config, found: Mapping[str, Shape]) -> int:

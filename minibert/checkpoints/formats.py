@@ -21,7 +21,8 @@ def format_in(stored: Mapping[str, Any]) -> tuple[Architecture, FileFormat]:
             "`minibert --import FILE.py ...`."
         )
     raise MinibertError(
-        f"The architecture {quoted(model_type)} is not supported; minibert reads {listed(known)}."
+        f"The model_type {quoted(model_type)} is not supported; choose a model of one of the types "
+        f"{listed(known)}."
     )
 
 

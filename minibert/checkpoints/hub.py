@@ -5,33 +5,22 @@ import re
 import shutil
 from pathlib import Path
 
+from minibert.checkpoints import hub_cache
 from minibert.checkpoints.formats import aliases
-from minibert.checkpoints.tensors import weight_files
+from minibert.checkpoints.sentence_models import MODEL_SETTINGS, MODULES
+from minibert.checkpoints.small_files import read_object
 from minibert.data.cache import cache_folder, offline
-from minibert.data.files import PathLike, atomic
+from minibert.data.files import PathLike, atomic, write_json
 from minibert.messages import MinibertError, listed, log
 
-_SMALL_FILES = [
-    "config.json",
-    "vocab.txt",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "added_tokens.json",
-    "modules.json",
-    "sentence_bert_config.json",
-    "1_Pooling/config.json",
-]
-_WEIGHT_FILES = ["model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"]
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def find_model(name: PathLike, *, weights: bool = True, for_tokenizer: bool = False) -> Path:
-    """The folder of a model. A cached one is used as it is, with no request to the hub."""
+    """The folder of a model. One that is known to be cached whole makes no request to the hub."""
     path = Path(name).expanduser()
     # A folder outranks an alias of its name, unless it holds nothing of a model, as a new output.
-    of_a_model = (
-        ["config.json", "vocab.txt", "tokenizer.json"] if for_tokenizer else ["config.json"]
-    )
+    of_a_model = ["config.json", MODULES, *["vocab.txt", "tokenizer.json"] * for_tokenizer]
     if path.is_dir() and (name not in aliases() or any((path / x).exists() for x in of_a_model)):
         return path
     if path.is_file():
@@ -39,20 +28,37 @@ def find_model(name: PathLike, *, weights: bool = True, for_tokenizer: bool = Fa
     if not isinstance(name, str) or not _HUB_NAME.fullmatch(name):
         raise MinibertError(f"There is no model folder {path}; check the path.")
     repository = aliases().get(name, name)
-    for folder in _copy_of(repository, cache_folder()), _in_hub_cache(repository):
-        if folder and _is_complete(folder, repository, weights):
-            return folder
+    copy, snapshot = _copy_of(repository, cache_folder()), hub_cache.snapshot_of(repository)
+    doubts = {}  # for each folder that could be run, the files that it may be short of
+    if hub_cache.has_the_essentials(copy, weights):
+        doubts[copy] = _doubts_of_copy(copy, repository)
+    if snapshot and hub_cache.has_the_essentials(snapshot, weights):
+        doubts[snapshot] = _doubts_of_snapshot(snapshot, weights)
+    if whole := [folder for folder in doubts if not doubts[folder]]:
+        return whole[0]
     try:
         if not offline():
             return _download(repository, weights)
         cause = "MINIBERT_OFFLINE is set"
+    except MinibertError:
+        raise
     except Exception as error:  # the hub's client raises those of whichever HTTP library it uses
         cause = f"{type(error).__name__}: {str(error).strip().partition(os.linesep)[0][:120]}"
+    for folder, files in doubts.items():
+        problem = f"{folder} may lack {listed(files)}, and the hub could not be asked ({cause})"
+        if _is_as_before(folder, copy, repository, files):
+            if weights or for_tokenizer:
+                log.warning(f"{problem}; using it as it is. Load it once online to settle that.")
+            return folder
+    if doubts:
+        raise MinibertError(
+            f"{problem}; load {name!r} once online, or give that folder as the model to use just "
+            "the files that are cached."
+        )
     raise MinibertError(
         f"{name!r} is not a folder, and could not be fetched from the Hugging Face hub ({cause}); "
         f"check the name (the aliases are {listed(aliases())}), or put the model's config.json, "
-        "vocab.txt or tokenizer.json, and model.safetensors in "
-        f"{_copy_of(repository, cache_folder())}."
+        f"model.safetensors and all its other files in {copy}."
     )
 
 
@@ -62,12 +68,17 @@ def copy_model(name: str, folder: Path) -> Path:
     if not _HUB_NAME.fullmatch(repository):
         raise MinibertError(f"{name!r} is not the name of a data set, or of a model on the hub.")
     target = _copy_of(repository, folder)
-    if not _is_complete(target, repository, weights=True):
-        source = find_model(name)
-        for pattern in _SMALL_FILES + _WEIGHT_FILES:
-            for file in source.glob(pattern):
-                with atomic(target / file.relative_to(source)) as scratch:
-                    shutil.copyfile(file, scratch)
+    if hub_cache.has_the_essentials(target, True) and not _doubts_of_copy(target, repository):
+        return target
+    source = find_model(name)
+    files = [file for pattern in hub_cache.wanted(source, True) for file in source.glob(pattern)]
+    # The configs go last, and the outermost last of all: a copy that broke off is not a model.
+    files.sort(key=lambda file: (file.name == "config.json", -len(file.parts)))
+    for file in files:
+        with atomic(target / file.relative_to(source)) as scratch:
+            shutil.copyfile(file, scratch)
+    if source != target and (target / MODULES).exists() and not (target / MODEL_SETTINGS).exists():
+        write_json(target / MODEL_SETTINGS, {})  # the model has none, and the copy is whole
     return target
 
 
@@ -75,33 +86,40 @@ def _copy_of(repository: str, folder: Path) -> Path:
     return folder / "models" / repository.replace("/", "--")
 
 
-def _in_hub_cache(repository: str) -> Path | None:
-    """By the cache's documented layout: the hub's client takes a fifth of a second to import."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    cached = Path(HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
-    if not (cached / "refs/main").is_file():
-        return None
-    return cached / "snapshots" / (cached / "refs/main").read_text(encoding="utf-8").strip()
+def _doubts_of_copy(copy: Path, repository: str) -> list[str]:
+    """It is the user's own folder. But 0.1.0 copied a sentence model without its settings."""
+    is_sentence = repository.startswith("sentence-transformers/") or (copy / MODULES).exists()
+    return [x for x in (MODULES, MODEL_SETTINGS) if is_sentence and not (copy / x).exists()]
 
 
-def _is_complete(folder: Path, repository: str, weights: bool) -> bool:
-    # Another library may have cached only the files that it needed.
-    pooled = repository.startswith("sentence-transformers/")
-    return (
-        (folder / "config.json").exists()
-        and ((folder / "vocab.txt").exists() or (folder / "tokenizer.json").exists())
-        and (not pooled or (folder / "modules.json").exists())
-        and (not weights or all(file.exists() for file in weight_files(folder)))
-    )
+def _doubts_of_snapshot(snapshot: Path, weights: bool) -> list[str]:
+    if (files := hub_cache.listing(snapshot)) is not None:
+        return hub_cache.lacking(snapshot, files, weights)
+    config = read_object(snapshot / "config.json")
+    if "minibert" in config and "transformers_version" not in config:  # we know what we write
+        return hub_cache.lacking(snapshot, ["tokenizer_config.json"], weights)
+    usual = [MODULES, MODEL_SETTINGS, "tokenizer_config.json", "added_tokens.json"]
+    return hub_cache.lacking(snapshot, usual, weights) or ["some files"]
+
+
+def _is_as_before(folder: Path, copy: Path, repository: str, doubts: list[str]) -> bool:
+    """What 0.1.0 fetched for use offline stays usable, where little or nothing is at stake."""
+    if folder == copy:
+        return MODULES not in doubts
+    is_known = repository in aliases().values() and hub_cache.listing(folder) is None
+    return is_known or doubts == ["special_tokens_map.json"]
 
 
 def _download(repository: str, weights: bool) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import list_repo_files, snapshot_download
 
     log.info(f"Fetching {repository} from the Hugging Face hub.")
-    # The weights come last, so that a folder that has them has everything.
-    folder = snapshot_download(repository, allow_patterns=_SMALL_FILES)
-    if weights:
-        folder = snapshot_download(repository, allow_patterns=_WEIGHT_FILES)
-    return Path(folder)
+    folder = Path(snapshot_download(repository, allow_patterns=hub_cache.wanted(None, False)))
+    # When the hub is out of reach, its client answers with whatever is cached.
+    if (files := hub_cache.listing(folder)) is None:
+        hub_cache.note_listing(folder, files := list_repo_files(repository, revision=folder.name))
+    if lacking := hub_cache.lacking(folder, files, weights):
+        snapshot_download(repository, revision=folder.name, allow_patterns=lacking)
+    if lacking := hub_cache.lacking(folder, files, weights):
+        raise ConnectionError(f"{listed(lacking)} did not arrive")
+    return folder

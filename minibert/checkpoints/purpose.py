@@ -1,19 +1,45 @@
 """What a checkpoint is for: our own note in config.json, or what other people's files imply."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from minibert.architectures.file_format import CLASSES, FileFormat
 from minibert.architectures.model import Model, Purpose
 from minibert.architectures.tensors import NEXT_SENTENCE, TOKEN_BIAS
 from minibert.arrays import Shape
-from minibert.checkpoints.tokenizer_files import read_object
-from minibert.data.text_files import TextFile
-from minibert.messages import MinibertError
+from minibert.checkpoints.sentence_models import (
+    MODEL_SETTINGS,
+    MODULES,
+    RECIPE,
+    is_cross_encoder,
+    modules_in,
+)
+from minibert.checkpoints.small_files import read_object
+from minibert.messages import MinibertError, log, quoted
+from minibert.text.internals import has_newer_settings
 
-FORMAT = 1  # of the "minibert" entry in config.json
-_POOLINGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
+# Of the "minibert" entry in config.json. We write 2 only where a reader of 1 would go wrong.
+FORMAT = 2
+_MULTI_LABEL = "multi_label_classification"
+
+
+def storable_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options as JSON can hold them: NumPy's arrays and numbers become lists and numbers."""
+    stored = {}
+    for name, value in options.items():
+        try:
+            json.dumps(entry := _plain({name: value}), allow_nan=False)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise MinibertError(
+                f"The option {quoted(name)} cannot be saved ({error}); make it of strings, finite "
+                "numbers, NumPy arrays, lists and dicts."
+            ) from None
+        stored |= entry
+    return stored
 
 
 def write_purpose(model: Model, names: FileFormat) -> dict[str, Any]:
@@ -25,59 +51,111 @@ def write_purpose(model: Model, names: FileFormat) -> dict[str, Any]:
         head = "LMHeadModel"
     elif TOKEN_BIAS in model.parameters:
         head = "ForPreTraining" if f"{NEXT_SENTENCE}.bias" in model.parameters else "ForMaskedLM"
-    note = {"task": purpose.task, "max_length": purpose.max_length, "options": {**purpose.options}}
+    options = storable_options(purpose.options)
+    multi_label = purpose.task == "classify" and options.get("multi_label")
+    is_newer = multi_label or RECIPE in options or has_newer_settings(model.tokenizer)
+    note = {"task": purpose.task, "max_length": purpose.max_length, "options": options}
+    if len(model.tokenizer) < model.config.vocab_size:
+        note["pieces"] = len(model.tokenizer)  # so that spare rows are not taken for damage
     stored: dict[str, Any] = {
         "architectures": [names.class_prefix + head],
-        "minibert": {"format": FORMAT, **note},
+        "minibert": {"format": FORMAT if is_newer else 1, **note},
     }
+    if multi_label:
+        stored["problem_type"] = _MULTI_LABEL
     # transformers sizes a head by its labels, so a regression needs one too.
     one_score = head == CLASSES["regress"] and purpose.task != "classify"
     if labels := ("score",) if one_score else purpose.labels:
         stored["id2label"] = dict(enumerate(labels))
         stored["label2id"] = {label: index for index, label in enumerate(labels)}
-    return stored
+    return _plain(stored)
+
+
+def own_note(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Empty unless we were the last to save the model: transformers carries any entry along."""
+    note = stored.get("minibert") or {}
+    if note and note["format"] > FORMAT:
+        raise MinibertError("This model was saved by a newer minibert; upgrade to open it.")
+    return {} if "transformers_version" in stored else note
+
+
+def is_sentence_model(folder: Path, stored: Mapping[str, Any]) -> bool:
+    return bool(modules_in(folder)) and own_note(stored).get("task") in (None, "pretrain")
 
 
 def read_purpose(
-    folder: Path, stored: Mapping[str, Any], shapes: Mapping[str, Shape], outputs: int
+    folder: Path,
+    stored: Mapping[str, Any],
+    names: FileFormat,
+    shapes: Mapping[str, Shape],
+    outputs: int,
 ) -> Purpose:
-    try:
-        names = stored.get("id2label") or {}
-        labels = tuple(str(names[str(index)]) for index in range(len(names)))
-        if note := stored.get("minibert"):
-            if note["format"] > FORMAT:
-                raise MinibertError(f"{folder} was saved by a newer minibert; upgrade to open it.")
-            labels = () if note["task"] in ("regress", "choose") else labels
-            return Purpose(note["task"], labels, note["max_length"], dict(note["options"]))
-        if (folder / "modules.json").exists():
-            return _sentence_encoder(folder)
-        architecture = (stored.get("architectures") or [""])[0]
-        task = next((task for task, head in CLASSES.items() if architecture.endswith(head)), None)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise MinibertError(f"{folder} has a malformed config ({error!r}).") from None
-    if task == "classify" and stored.get("problem_type") == "multi_label_classification":
-        task = "multi-label"  # which has no class here: a softmax would be the wrong answer
-    elif task == "classify" and outputs == 1:
-        task = "regress"
-    if task in ("classify", "tag", "multi-label"):
-        return Purpose(task, labels or tuple(f"LABEL_{index}" for index in range(outputs)))
-    pretrained = TOKEN_BIAS in shapes or str(architecture).endswith("LMHeadModel")
+    by_index = stored.get("id2label") or {}
+    labels = tuple(str(by_index[str(index)]) for index in range(len(by_index)))
+    problem = stored.get("problem_type")
+    if _scores_by_sigmoid(folder, stored, outputs):
+        problem = _MULTI_LABEL
+    architecture = (stored.get("architectures") or [""])[0]
+    purpose = _implied(architecture, problem, labels, shapes, outputs)
+    if note := stored.get("minibert"):
+        task, options = note["task"], dict(note["options"])
+        if not own_note(stored):  # it holds while the head is of the same kind
+            is_choice = task == "choose" and task in names.classes and purpose.task == "regress"
+            if task is None or not (task == purpose.task or is_choice):
+                return purpose
+            options.pop("pairs", None)  # it may have been trained on other data since
+        if task == "classify" and (problem == _MULTI_LABEL or options.get("multi_label")):
+            options["multi_label"] = problem == _MULTI_LABEL
+        labels = () if task in ("regress", "choose") else labels or purpose.labels
+        return Purpose(task, labels, note["max_length"], options)
+    return purpose
+
+
+def _implied(
+    architecture: str,
+    problem: str | None,
+    labels: tuple[str, ...],
+    shapes: Mapping[str, Shape],
+    outputs: int,
+) -> Purpose:
+    task = next((task for task, head in CLASSES.items() if architecture.endswith(head)), None)
+    labels = labels or tuple(f"LABEL_{index}" for index in range(outputs))
+    if task == "classify" and problem == _MULTI_LABEL:
+        return Purpose(task, labels, options={"multi_label": True})
+    if task == "classify" and outputs == 1:
+        return Purpose("regress")
+    if task == "classify" and problem == "regression":
+        return Purpose("multi-output regression", labels)  # which no built-in task decodes
+    if task in ("classify", "tag"):
+        return Purpose(task, labels)
+    pretrained = TOKEN_BIAS in shapes or architecture.endswith("LMHeadModel")
     return Purpose(task or ("pretrain" if pretrained else None))
 
 
-def _sentence_encoder(folder: Path) -> Purpose:
-    """A sentence-transformers model lists the steps that follow its encoder."""
-    options: dict[str, Any] = {}
-    for module in TextFile(folder / "modules.json").json():
-        kind = module["type"].rpartition(".")[2]
-        if kind == "Pooling":
-            stored = read_object(folder / Path(module["path"]).name / "config.json")
-            modes = [k.removeprefix("pooling_mode_") for k in stored if stored[k] is True]
-            modes = [_POOLINGS.get(mode, mode) for mode in modes if mode != "include_prompt"]
-            options["pooling"] = stored.get("pooling_mode") or "+".join(modes)
-        elif kind == "Normalize":
-            options["normalize"] = True
-        elif kind != "Transformer":
-            raise MinibertError(f"{folder} ends in a {kind} module, which is not supported.")
-    max_length = read_object(folder / "sentence_bert_config.json").get("max_seq_length")
-    return Purpose(max_length=max_length, options=options)
+def _scores_by_sigmoid(folder: Path, stored: Mapping[str, Any], outputs: int) -> bool:
+    """Does a cross-encoder give each of several labels a sigmoid? Three places may say so."""
+    settings = read_object(folder / MODEL_SETTINGS) if (folder / MODULES).exists() else {}
+    function = (
+        (is_cross_encoder(folder) and settings.get("activation_fn"))
+        or (stored.get("sentence_transformers") or {}).get("activation_fn")
+        or stored.get("sbert_ce_default_activation_function")
+    )
+    if not function or not outputs:
+        return False
+    name = function.rpartition(".")[2] if function.startswith("torch.") else function
+    if name not in ("Identity", "Sigmoid", "Softmax"):
+        raise MinibertError(
+            f"{folder} has the activation_fn {quoted(function)}, which is not supported; set it to "
+            "torch.nn.Identity there, and apply yours to the scores."
+        )
+    if name == "Sigmoid" and outputs == 1:
+        log.info("The score is a logit, where this cross-encoder's activation_fn is its sigmoid.")
+    return name == "Sigmoid" and outputs > 1
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(part) for key, part in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    return [_plain(part) for part in value] if isinstance(value, list | tuple) else value

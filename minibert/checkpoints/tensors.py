@@ -9,8 +9,8 @@ from safetensors import SafetensorError, deserialize, safe_open
 from safetensors.numpy import save_file
 
 from minibert.arrays import Array, Shape
+from minibert.checkpoints.small_files import read_json, require_fetched
 from minibert.data.files import atomic
-from minibert.data.text_files import TextFile
 from minibert.messages import MinibertError
 
 WEIGHTS = "model.safetensors"
@@ -22,13 +22,15 @@ class TensorFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        if path.name == WEIGHTS and not path.exists():
+            raise MinibertError(
+                f"{path} is missing, and minibert reads safetensors files only, since loading a "
+                "pickle can run code; if the model has just a pytorch_model.bin that you trust, "
+                "open it with transformers, and save_pretrained() it and its tokenizer elsewhere."
+            )
+        require_fetched(path)
         try:
             self._file: Any = safe_open(path, framework="np")
-        except FileNotFoundError:
-            raise MinibertError(
-                f"{path} is missing; minibert reads weights from safetensors files only, since "
-                "loading a pickle such as pytorch_model.bin can run code."
-            ) from None
         except (SafetensorError, OSError) as error:
             raise MinibertError(
                 f"{path} is cut off or damaged ({error}); delete it and get a new copy."
@@ -57,7 +59,7 @@ def weight_files(folder: Path) -> list[Path]:
     if (folder / WEIGHTS).exists() or not (folder / _INDEX).exists():
         return [folder / WEIGHTS]
     try:
-        names = set(TextFile(folder / _INDEX).json()["weight_map"].values())
+        names = set(read_json(folder / _INDEX)["weight_map"].values())
         return [folder / Path(name).name for name in sorted(names)]
     except (KeyError, TypeError, AttributeError):
         raise MinibertError(f"{folder / _INDEX} has no weight_map that lists the shards.") from None

@@ -95,7 +95,8 @@ FILES = FileFormat(
         "embedding_size": "embedding_size",
         "classifier_dropout": "classifier_dropout_prob",
     },
-    implied={"activation": "gelu_tanh"},
+    implied={"activation": "gelu_tanh", "vocab_size": 30000, "hidden_size": 4096, "heads": 64}
+    | {"feed_forward_size": 16384},
     required={"num_hidden_groups": 1, "inner_group_num": 1},
     renames={
         "embeddings.projection": "encoder.embedding_hidden_mapping_in",

@@ -147,7 +147,8 @@ def quick_start(model: Model) -> None:
 
 class Gpt2Files(FileFormat):
     def read_config(self, stored: Mapping[str, Any]) -> dict[str, Any]:
-        if stored.get("n_inner") is None and isinstance(h := stored.get("n_embd"), int):
+        h = stored.get("hidden_size", stored.get("n_embd"))
+        if stored.get("n_inner") is None and isinstance(h, int):
             stored = {**stored, "n_inner": 4 * h}
         return super().read_config(stored)
 
@@ -172,7 +173,14 @@ FILES = Gpt2Files(
         "classifier_dropout": "classifier_dropout",
     },
     implied={"segments": 0, "positions": 1024, "activation": "gelu_tanh", "norm_eps": 1e-5},
-    required={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False},
+    required={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}
+    | {"is_causal": True},
+    synonyms={
+        "hidden_size": "n_embd",
+        "max_position_embeddings": "n_positions",
+        "num_attention_heads": "n_head",
+        "num_hidden_layers": "n_layer",
+    },
     renames={
         "embeddings.word_embeddings.": "wte.",
         "embeddings.position_embeddings.": "wpe.",

@@ -216,12 +216,18 @@ class ModernBertFiles(FileFormat):
         values = super().read_config(stored)
         if stored.get("local_rope_theta", 1) is None:  # which stands for the global one
             values["local_base"] = values.get("global_base", ModernBertConfig.global_base)
+        if isinstance(stored.get("sliding_window"), int):  # on either side
+            values["window"] = 2 * stored["sliding_window"]
         bases = {"full_attention": "global_base", "sliding_attention": "local_base"}
         rotations = stored.get("rope_parameters") or {}
         for kind in rotations if isinstance(rotations, dict) else [""]:
             rotation = rotations[kind] if kind in bases else None
-            if not isinstance(rotation, dict) or rotation.get("rope_type", "default") != "default":
-                raise MinibertError(f"rope_parameters={rotations!r} is not supported.")
+            if not isinstance(rotation, dict) or any(
+                value != "default" for key, value in rotation.items() if key != "rope_theta"
+            ):
+                raise MinibertError(
+                    f"rope_parameters={rotations!r} is not supported; choose another model."
+                )
             values |= {bases[kind]: rotation["rope_theta"]} if "rope_theta" in rotation else {}
         if isinstance(kinds := stored.get("layer_types"), list) and kinds:
             is_global = [kind == "full_attention" for kind in kinds]

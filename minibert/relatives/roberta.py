@@ -46,7 +46,10 @@ class RobertaFiles(FileFormat):
 
     def read_config(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         if stored.get("pad_token_id", 1) != FIRST_POSITION - 1:
-            raise MinibertError("A RoBERTa whose pad_token_id is not 1 is not supported.")
+            raise MinibertError(
+                "A RoBERTa whose pad_token_id is not 1 numbers its positions otherwise, which is "
+                "not supported; choose another model."
+            )
         config = Config(**super().read_config(stored))
         return vars(config) | {"positions": config.positions - FIRST_POSITION}
 
@@ -74,6 +77,7 @@ FILES = RobertaFiles(
         "cls.predictions.transform.dense": "lm_head.dense",
         "cls.predictions.": "lm_head.",
     },
+    reads_segments=False,
     aliases={"roberta": "FacebookAI/roberta-base"},
 )
 ROBERTA = Architecture(

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from minibert.text.subwords import SubwordTokenizer
-from minibert.text.tokenizer import Layout, Piece, Tokenizer
+from minibert.text.subwords import ROLES, SubwordTokenizer
+from minibert.text.tokenizer import SPECIAL_TOKENS, Layout, Piece, Tokenizer
 
 GENERIC = "PreTrainedTokenizerFast"  # transformers' class that follows tokenizer.json as it is
+BERT_ROLES = dict(zip(ROLES, SPECIAL_TOKENS))
 
 
 def layout_of(tokenizer: Tokenizer) -> Layout:
@@ -26,16 +27,34 @@ def readable(tokenizer: Tokenizer, index: int) -> str:
     return tokenizer._readable(index)
 
 
+def keep_the_end(tokenizer: Tokenizer) -> None:
+    """From now on, truncation takes from the start of a text."""
+    tokenizer._keeps_the_end = True
+
+
+def second_segment(tokenizer: Tokenizer) -> int | None:
+    """The segment that its own files give a pair's second text; None if they mark it otherwise."""
+    return tokenizer._second_segment if isinstance(tokenizer, SubwordTokenizer) else 1
+
+
+def has_newer_settings(tokenizer: Tokenizer) -> bool:
+    """Would version 0.1.0 read its files as another tokenizer?"""
+    is_unusual = isinstance(tokenizer, SubwordTokenizer) and tokenizer._is_unusual
+    return is_unusual or tokenizer._keeps_the_end
+
+
 def vocabulary_text(tokenizer: Tokenizer) -> str:
     return "".join(f"{piece}\n" for piece in tokenizer.vocabulary)
 
 
 def stored_form(tokenizer: Tokenizer) -> tuple[str, str, dict[str, Any]]:
     """The name of its file, that file's text, and its entries in tokenizer_config.json."""
+    settings: dict[str, Any] = {"truncation_side": "left"} if tokenizer._keeps_the_end else {}
     if isinstance(tokenizer, SubwordTokenizer):
-        settings: dict[str, Any] = {"tokenizer_class": GENERIC, **tokenizer._roles}
+        settings |= {"tokenizer_class": GENERIC, **tokenizer._roles}
+        settings |= {"split_special_tokens": True} if tokenizer._split_special else {}
         return "tokenizer.json", tokenizer._description, settings
-    settings = {
+    settings |= {
         "tokenizer_class": "BertTokenizer",
         "do_lower_case": tokenizer._normalizer.lowercase,
         "strip_accents": tokenizer._normalizer.strip_accents,

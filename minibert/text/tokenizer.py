@@ -49,6 +49,8 @@ class Tokenizer:
     `lowercase` makes an uncased tokenizer, which also strips accents unless told otherwise.
     """
 
+    _keeps_the_end = False  # of a text that is too long, as a checkpoint may ask
+
     def __init__(
         self,
         vocabulary: Iterable[str],
@@ -112,7 +114,7 @@ class Tokenizer:
             if room < len(parts):
                 raise MinibertError(f"A maximum length of {max_length} leaves no room for text.")
             kept = fit_pair(len(first), len(second or ()), room)
-            parts = [part[:length] for part, length in zip(parts, kept)]
+            parts = [x[len(x) - n :] if self._keeps_the_end else x[:n] for x, n in zip(parts, kept)]
         opening, between, closing = ([Piece(index, 0, 0) for index in ids] for ids in self._layout)
         pieces, segments = opening, [0] * len(opening)
         for segment, (part, after) in enumerate(zip(parts, [between, closing][-len(parts) :])):
@@ -137,7 +139,7 @@ class Tokenizer:
     def _by_word(self, text: str) -> list[list[Piece]]:
         words: list[list[Piece]] = []
         for piece in self.pieces(text):
-            if not self._continues(self.vocabulary[piece.id]):
+            if not (words and self._continues(self.vocabulary[piece.id])):
                 words.append([])
             words[-1].append(piece)
         return words

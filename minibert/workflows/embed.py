@@ -1,6 +1,7 @@
 """The feature-based approach (section 5.3): BERT's hidden states as vectors for other uses."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +17,8 @@ from minibert.messages import MinibertError, listed, log, progress
 from minibert.model.batch import Batch
 from minibert.workflows.examples import Text, as_examples
 from minibert.workflows.inference import length_limit
+from minibert.workflows.pooling import Pooler
 
-# Each takes (N, width) vectors and their batch.
-_POOLINGS: dict[str, Callable[[Array, Batch], Array]] = {
-    "mean": lambda x, batch: np.add.reduceat(x, batch.starts) / batch.lengths[:, None],
-    "cls": lambda x, batch: x[batch.starts],
-    "max": lambda x, batch: np.maximum.reduceat(x, batch.starts),
-    "none": lambda x, batch: x,
-}
 _COMBINATIONS: dict[str, Callable[[list[Array]], Array]] = {
     "concat": lambda states: np.concatenate(states, axis=1),
     "sum": lambda states: np.sum(states, axis=0),
@@ -44,34 +39,28 @@ def embed(
 ) -> Array:
     """A row for each text; or, with pooling "none", for each token, [CLS] and [SEP] included.
 
-    Layer 0 is the embeddings and -1 the last. Pooling and normalising default to what a
-    sentence-transformers model's files say, else to a plain mean. With `output`, rows are streamed
-    to a .npy file, and the result is that file, memory-mapped.
+    Layer 0 is the embeddings and -1 the last. By default, a sentence-transformers model does all
+    that its files say, and any other gives a plain mean. With `output`, rows are streamed to a
+    .npy file, and the result is that file, memory-mapped.
     """
     path = None if output is None else Path(output).expanduser()
     model = as_model(model)
-    pooling = pooling or model.purpose.options.get("pooling", "mean")
-    if normalize is None:
-        normalize = pooling != "none" and model.purpose.options.get("normalize", False)
-    for flag, value, known in ("pooling", pooling, _POOLINGS), ("combine", combine, _COMBINATIONS):
-        if value not in known:
-            raise MinibertError(f"--{flag} must be one of {listed(known)}, not {value!r}.")
+    if combine not in _COMBINATIONS:
+        raise MinibertError(f"--combine must be one of {listed(_COMBINATIONS)}, not {combine!r}.")
     depth = model.config.layers
     if not layers or not all(-depth - 1 <= layer <= depth for layer in layers):
         raise MinibertError(f"--layers must lie from 0 to {depth}, or from -1 to {-depth - 1}.")
+    pooler = Pooler(model, pooling, normalize, from_top=list(layers) in ([-1], [depth]))
     cuts = CutCounter(length_limit(model, max_length, model.config.positions))
 
     def blocks() -> Iterator[tuple[Array, Array]]:
         examples = progress(as_examples(texts), desc="Embedding", unit=" texts")
-        items = (Item([model.tokenizer.encode(e.text, e.pair, cuts.max_length)]) for e in examples)
+        encode = partial(model.tokenizer.encode, max_length=cuts.max_length)
+        items = (Item([encode(pooler.prompt + e.text, e.pair)]) for e in examples)
         for some in batches(items, lengths_in):
             batch = Batch.pack([item.encodings[0] for item in some], inference=True)
             states, _ = model.hidden_states(batch)
-            x = _POOLINGS[pooling](
-                _COMBINATIONS[combine]([finite(states[i]) for i in layers]), batch
-            )
-            if normalize:
-                x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
+            x = pooler(_COMBINATIONS[combine]([finite(states[i]) for i in layers]), batch)
             for item in some:
                 cuts.count([item])
             yield x.astype(states[0].dtype, copy=False), batch.lengths

@@ -31,6 +31,11 @@ def fill_mask(model: Model | PathLike, text: str, *, top_k: int = 5) -> list[lis
     if TOKEN_BIAS not in model.parameters:
         raise MinibertError("This model has no masked-LM head; use one that is only pretrained.")
     tokenizer = model.tokenizer
+    if tokenizer.mask_id not in tokenizer.encode(tokenizer.vocabulary[tokenizer.mask_id]).ids:
+        raise MinibertError(
+            "This model's tokenizer keeps no mask token whole; in its tokenizer_config.json, name "
+            "the mask_token, and leave out split_special_tokens."
+        )
     text = text.replace("[MASK]", tokenizer.vocabulary[tokenizer.mask_id])  # RoBERTa's is <mask>
     batch = Batch.pack([tokenizer.encode(text)], inference=True)
     if tokenizer.mask_id not in batch.ids:
