@@ -71,7 +71,8 @@ def load(model: PathLike, *, dtype: DTypeLike = np.float32, backend: str = "nump
             for ours, (file, theirs) in sources.items()
         }
         if is_sentence and not is_cross_encoder(folder):
-            purpose = Purpose(options=options)
+            limit = text.max_length and min(text.max_length, config.positions)
+            purpose = Purpose(max_length=limit, options=options)
         else:
             outputs = _outputs(architecture, config, found)
             purpose = read_purpose(folder, stored, names, found, outputs)
@@ -146,7 +147,7 @@ def _read_config(root: Path) -> tuple[dict[str, Any], Architecture, FileFormat, 
     if (folder / "adapter_config.json").exists():
         raise MinibertError(
             f"{folder} holds a PEFT adapter (adapter_config.json), which is not supported; merge "
-            "it into its model with peft's merge_and_unload(), and save that to a new folder."
+            "it with peft's merge_and_unload(), and save that and its tokenizer to a new folder."
         )
     if not (folder / "config.json").exists():
         raise MinibertError(

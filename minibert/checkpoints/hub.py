@@ -111,13 +111,14 @@ def _is_as_before(folder: Path, copy: Path, repository: str, doubts: list[str]) 
 
 
 def _download(repository: str, weights: bool) -> Path:
-    from huggingface_hub import list_repo_files, snapshot_download
+    from huggingface_hub import HfApi, snapshot_download
 
     log.info(f"Fetching {repository} from the Hugging Face hub.")
     folder = Path(snapshot_download(repository, allow_patterns=hub_cache.wanted(None, False)))
     # When the hub is out of reach, its client answers with whatever is cached.
     if (files := hub_cache.listing(folder)) is None:
-        hub_cache.note_listing(folder, files := list_repo_files(repository, revision=folder.name))
+        files = HfApi().list_repo_files(repository, revision=folder.name)
+        hub_cache.note_listing(folder, files)
     if lacking := hub_cache.lacking(folder, files, weights):
         snapshot_download(repository, revision=folder.name, allow_patterns=lacking)
     if lacking := hub_cache.lacking(folder, files, weights):

@@ -29,7 +29,7 @@ _MULTI_LABEL = "multi_label_classification"
 
 def storable_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options as JSON can hold them: NumPy's arrays and numbers become lists and numbers."""
-    stored = {}
+    stored: dict[str, Any] = {}
     for name, value in options.items():
         try:
             json.dumps(entry := _plain({name: value}), allow_nan=False)

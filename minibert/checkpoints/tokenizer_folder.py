@@ -67,6 +67,8 @@ def _read(root: Path) -> StoredTokenizer:
         name = "generic"
 
     roles, ids = named_tokens(settings, FAMILIES[name]), ids_in(stored)
+    if name == "gpt2":  # `generate` stops at the separator
+        roles |= {"sep_token": roles["eos_token"]} if "eos_token" in roles else {}
     tokens = added_tokens(folder, settings, FAMILIES[name], stored)
     unlisted = [t["content"] for t in tokens if "id" not in t and t["content"] not in ids]
     if missing := [x for x in unlisted if x in BERT_ROLES.values() and name.endswith("bert")]:

@@ -53,9 +53,7 @@ def read_settings(folder: Path) -> Settings:
     if sentence.get("max_seq_length") is not None:
         settings["model_max_length"] = sentence["max_seq_length"]
     settings |= sentence.get("tokenizer_args") or sentence.get("processor_kwargs") or {}
-    unusual = dict.fromkeys(["init_inputs", "fast_tokenizer_files", "gguf_file"])
-    if "AutoProcessor" not in (settings.get("auto_map") or ()) or len(settings["auto_map"]) > 1:
-        unusual["auto_map"] = None  # the model's own code
+    unusual = dict.fromkeys(["auto_map", "init_inputs", "fast_tokenizer_files", "gguf_file"])
     if setting := changed_setting(settings, unusual | {"fix_mistral_regex": False}):
         raise MinibertError(
             f"The tokenizer in {encoder} has {setting}, which is not supported; if the model "
@@ -69,11 +67,11 @@ def read_settings(folder: Path) -> Settings:
 
 def family_name(folder: Path, settings: Settings, config: Mapping[str, Any]) -> str:
     """By the tokenizer's class, else by the model's type."""
-    model_type = config.get("model_type", "bert" if config else None)
+    model_type = config.get("model_type")
     name = settings.get("tokenizer_class") or config.get("tokenizer_class")
-    if not name:
-        return model_type if model_type in FAMILIES else "generic"
-    family = _CLASSES.get(name.removesuffix("Fast").removesuffix("Tokenizer"))
+    family = model_type if model_type in FAMILIES else "bert" if config else "generic"
+    if name:
+        family = _CLASSES.get(name.removesuffix("Fast").removesuffix("Tokenizer"))
     if family is None:
         raise MinibertError(
             f"{folder} has the tokenizer_class {quoted(name)}, which cuts text in its own way and "

@@ -51,7 +51,9 @@ def stored_form(tokenizer: Tokenizer) -> tuple[str, str, dict[str, Any]]:
     """The name of its file, that file's text, and its entries in tokenizer_config.json."""
     settings: dict[str, Any] = {"truncation_side": "left"} if tokenizer._keeps_the_end else {}
     if isinstance(tokenizer, SubwordTokenizer):
-        settings |= {"tokenizer_class": GENERIC, **tokenizer._roles}
+        # To name a token is to keep it whole, so one that we only guessed stays unnamed.
+        roles = {role: x for role, x in tokenizer._roles.items() if x in tokenizer._whole}
+        settings |= {"tokenizer_class": GENERIC, **roles}
         settings |= {"split_special_tokens": True} if tokenizer._split_special else {}
         return "tokenizer.json", tokenizer._description, settings
     settings |= {

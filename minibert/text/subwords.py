@@ -43,6 +43,7 @@ class SubwordTokenizer(Tokenizer):
         self._library.no_padding()
         self._library.no_truncation()
         self._description, self._ids = description, self._library.get_vocab()
+        self._whole = {token.content for token in self._library.get_added_tokens_decoder().values()}
         self._split_special = split_special  # is a [MASK] in a text cut up like any word?
         is_wordpiece = isinstance(self._library.model, tokenizers.models.WordPiece)
         self._prefix = self._library.model.continuing_subword_prefix if is_wordpiece else None
@@ -66,7 +67,7 @@ class SubwordTokenizer(Tokenizer):
         for role, usual in ROLES.items():
             names = named.get(role), *usual, named.get(_STAND_INS.get(role, ""))
             if found := [name for name in names if name and name in self._ids]:
-                roles[role] = found[0]
+                roles[role] = next((name for name in found if name in self._whole), found[0])
         return roles
 
     def _find_layout(self) -> None:
