@@ -17,6 +17,7 @@ from minibert.checkpoints.tokenizer_settings import (
     Settings,
     added_tokens,
     family_name,
+    gives_segments,
     named_tokens,
     read_settings,
 )
@@ -57,9 +58,7 @@ def _read(root: Path) -> StoredTokenizer:
     folder, settings = encoder_folder(root), read_settings(root)
     config = read_object(folder / "config.json")
     name = family_name(folder, settings, config)
-    gives_segments = FAMILIES[name].gives_segments
-    if (inputs := settings.get("model_input_names")) is not None:
-        gives_segments = "token_type_ids" in inputs
+    has_segments = gives_segments(settings, name, config)
     stored, pieces = _vocabulary(folder, settings, name)
     if not (folder / "tokenizer.json").exists():  # then something must supply the other steps
         name = "bert" if pieces else "gpt2" if name == "gpt2" else "roberta"
@@ -105,7 +104,7 @@ def _read(root: Path) -> StoredTokenizer:
         keep_the_end(tokenizer)
     limit = settings["model_max_length"]  # 1e30 stands for none
     limit = int(limit) if limit is not None and 0 < limit < 1e9 else None
-    return StoredTokenizer(tokenizer, limit, gives_segments, added)
+    return StoredTokenizer(tokenizer, limit, has_segments, added)
 
 
 def _vocabulary(folder: Path, settings: Settings, name: str) -> tuple[Description, list[str]]:

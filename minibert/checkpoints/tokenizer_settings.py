@@ -30,11 +30,10 @@ class Family(NamedTuple):
 
     model: str | None  # the kind of model in its tokenizer.json
     roles: Mapping[str, str]
-    gives_segments: bool = False
 
 
 FAMILIES = {
-    "bert": Family("WordPiece", BERT_ROLES, gives_segments=True),
+    "bert": Family("WordPiece", BERT_ROLES),
     "distilbert": Family("WordPiece", BERT_ROLES),
     "roberta": Family("BPE", _FAIRSEQ),
     "gpt2": Family("BPE", dict.fromkeys(["unk_token", "bos_token", "eos_token"], "<|endoftext|>")),
@@ -78,6 +77,14 @@ def family_name(folder: Path, settings: Settings, config: Mapping[str, Any]) -> 
             "is not supported; choose a model with the tokenizer of BERT, RoBERTa, ALBERT or GPT-2."
         )
     return "generic" if model_type == "modernbert" else family  # whatever its files call it
+
+
+def gives_segments(settings: Settings, name: str, config: Mapping[str, Any]) -> bool:
+    """Did the transformers that saved this model pass it token_type_ids?"""
+    if (inputs := settings.get("model_input_names")) is not None:
+        return "token_type_ids" in inputs
+    before_5 = int(str(config.get("transformers_version") or 4).partition(".")[0]) < 5
+    return name == "bert" or (before_5 and name in ("albert", "generic"))
 
 
 def named_tokens(settings: Settings, family: Family) -> dict[str, str]:

@@ -92,6 +92,14 @@ def test_a_tokenizer_without_segments(theirs, model):
         assert_close(loaded.encode(batch)[0], wanted, 0)
 
 
+@pytest.mark.parametrize(("version", "has_segments"), [("4.57.1", True), ("5.0.0", False)])
+def test_the_generic_class_gave_segments_until_transformers_5(version, has_segments, theirs):
+    edit(theirs / TOKENIZER, tokenizer_class="PreTrainedTokenizerFast", model_input_names=...)
+    edit(theirs / "config.json", transformers_version=version)
+    a, b = minibert.load(theirs).parameters["embeddings.token_type_embeddings.weight"].value
+    assert (a != b).any() == has_segments
+
+
 @pytest.mark.parametrize(
     ("file", "entries", "said"),
     [
