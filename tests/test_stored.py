@@ -45,6 +45,19 @@ def test_an_unfinished_run_resumes(tmp_path):
         assert_close(result.model.parameters[name].value, finished.value, 1e-3)
 
 
+def test_a_run_resumes_from_a_model_whose_segments_are_now_merged_at_load(tmp_path, no_figures):
+    start = minibert.load(STORED / "bert")
+    with start.parameters.flat.edit() as values:  # so that the sampled hash is sure to differ
+        values *= 2
+    settings = minibert.Settings(steps=4, batch_size=3, lr=0.05, resume=True)
+    options = {"output": shutil.copytree(STORED / "run", tmp_path / "run"), "settings": settings}
+    with pytest.raises(minibert.MinibertError, match="the starting model"):
+        minibert.finetune("classify", STORED / "train.csv", model=start, **options)
+    with start.parameters["embeddings.token_type_embeddings.weight"].edit() as table:
+        table[1] = table[0]
+    assert minibert.finetune("classify", STORED / "train.csv", model=start, **options).history
+
+
 @pytest.mark.parametrize("name", RUNS)
 def test_every_kind_of_run_resumes_to_the_weights_that_the_release_reached(
     name, tmp_path, no_figures

@@ -36,6 +36,7 @@ from minibert.checkpoints.tensors import WEIGHTS, TensorFile, weight_files, writ
 from minibert.checkpoints.tokenizer_files import save_tokenizer
 from minibert.checkpoints.tokenizer_folder import read_tokenizer
 from minibert.data.files import PathLike, set_aside, write_json
+from minibert.data.locking import sole_writer
 from minibert.memory import require_memory
 from minibert.messages import MinibertError
 from minibert.model.config import Config
@@ -100,7 +101,9 @@ def save(model: Model, folder: PathLike) -> None:
     """Write a model into a folder that does not hold one yet."""
     folder = Path(folder).expanduser()
     require_no_model(folder)
-    write_model(model, folder)
+    with sole_writer(folder):
+        require_no_model(folder)  # a run may have finished in the meantime
+        write_model(model, folder)
 
 
 def as_model(model: Model | PathLike, move: bool = True) -> Model:

@@ -107,7 +107,9 @@ def _is_as_before(folder: Path, copy: Path, repository: str, doubts: list[str]) 
     if folder == copy:
         return MODULES not in doubts
     is_known = repository in aliases().values() and hub_cache.listing(folder) is None
-    return is_known or doubts == ["special_tokens_map.json"]
+    # Only 0.1.0 fetched a sentence model's list of modules without its settings.
+    is_ours = (folder / MODULES).exists() and MODEL_SETTINGS in doubts
+    return is_known or is_ours or doubts == ["special_tokens_map.json"]
 
 
 def _download(repository: str, weights: bool) -> Path:

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 from minibert.checkpoints.hub import find_model
-from minibert.checkpoints.small_files import read_object
 from minibert.checkpoints.tokenizer_folder import looks_uncased, read_tokenizer
 from minibert.checkpoints.tokenizer_json import described, template
 from minibert.data.files import PathLike, set_aside, write_json, write_text
@@ -12,7 +11,7 @@ from minibert.data.text_files import TextFile
 from minibert.text.internals import BERT_ROLES, second_segment, stored_form
 from minibert.text.tokenizer import Tokenizer
 
-__all__ = ["TOKENIZER_FILES", "load_tokenizer", "read_object", "save_tokenizer"]
+__all__ = ["TOKENIZER_FILES", "load_tokenizer", "save_tokenizer"]
 
 TOKENIZER_FILES = ("vocab.txt", "tokenizer.json", "tokenizer_config.json")
 

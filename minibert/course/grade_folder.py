@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from minibert.checkpoints.tokenizer_files import read_object
+from minibert.checkpoints.small_files import read_object
 from minibert.course.assignment import FORMAT, require_format
 from minibert.course.results import Grades, rounded
 from minibert.course.roster import id_key

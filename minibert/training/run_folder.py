@@ -10,11 +10,14 @@ from typing import Any, Self
 
 from minibert.architectures.model import Model
 from minibert.architectures.subclasses import is_adopted
+from minibert.architectures.tensors import SEGMENTS
 from minibert.backends import current_precision, place, to_host
 from minibert.checkpoints.folders import require_no_model, write_model
 from minibert.checkpoints.formats import format_in, format_of
+from minibert.checkpoints.purpose import storable_options
+from minibert.checkpoints.small_files import read_object
 from minibert.checkpoints.tensors import WEIGHTS, TensorFile
-from minibert.checkpoints.tokenizer_files import TOKENIZER_FILES, read_object
+from minibert.checkpoints.tokenizer_files import TOKENIZER_FILES
 from minibert.data.files import PathLike, set_aside, write_json, write_text
 from minibert.data.locking import require_no_writer, sole_writer
 from minibert.messages import MinibertError, log
@@ -33,6 +36,11 @@ _FREE_TO_CHANGE = ("resume", "save_every", "accumulate")  # they do not change w
 def weights_hash(model: Model) -> str:
     """A sample of the weights tells one model from another, and is quick to hash."""
     return hashlib.sha256(to_host(model.parameters.flat.value[::101]).tobytes()).hexdigest()[:12]
+
+
+def _has_one_segment(model: Model) -> bool:
+    table = to_host(model.parameters[SEGMENTS].value) if SEGMENTS in model.parameters else ()
+    return len(table) > 1 and bool((table[1] == table[0]).all())
 
 
 class RunFolder:
@@ -88,6 +96,7 @@ class RunFolder:
             return 0
         if self.path:
             format_of(model)  # learn now, not at the end, if this model cannot be saved
+            storable_options(model.purpose.options)
         flags = {k: v for k, v in asdict(settings).items() if k not in _FREE_TO_CHANGE}
         identity = {f"--{name.replace('_', '-')}": value for name, value in flags.items()}
         identity["the architecture"] = model.architecture.name
@@ -202,6 +211,8 @@ class RunFolder:
             written_as, file_format = format_in(read_object(self._checkpoint / "config.json"))
             known = architecture if is_adopted(architecture) else written_as
             state["identity"]["the architecture"] = known.name
+            if _has_one_segment(model):  # `load` has made it so, and 0.1.0's did not
+                del state["identity"]["the starting model"]
         for name, before in state["identity"].items():
             if (now := self._identity.get(name)) != before:
                 raise MinibertError(

@@ -17,7 +17,7 @@ def generate(model: Model | PathLike, text: str, *, tokens: int = 20) -> str:
     """The text, and up to `tokens` more: each the likeliest, until the model ends the text."""
     if not text.strip():
         raise MinibertError('The text is empty; give a start, such as "The ferry left at".')
-    if not isinstance(tokens, int) or tokens < 1:
+    if not isinstance(tokens, int | np.integer) or tokens < 1:
         raise MinibertError(f"--tokens must be a whole number of at least 1, not {tokens!r}.")
     model = as_model(model)
     objective = model.architecture.pretraining

@@ -96,7 +96,7 @@ def test_a_second_load_asks_nothing_and_a_tokenizer_needs_no_weights(hub):
 
 
 @pytest.mark.parametrize("listed", [False, True])
-@pytest.mark.parametrize("lost", ["modules.json", SETTINGS, "2_Dense/model.safetensors"])
+@pytest.mark.parametrize("lost", ["modules.json", "2_Dense/model.safetensors"])
 def test_a_partial_cache_is_completed_or_refused(hub, lost, listed, monkeypatch):
     cache(hub, [lost], listed)
     hub.down = "/"
@@ -105,6 +105,16 @@ def test_a_partial_cache_is_completed_or_refused(hub, lost, listed, monkeypatch)
     hub.down = None
     assert_right(hub)
     monkeypatch.setenv("MINIBERT_OFFLINE", "1")
+    assert_right(hub)
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_what_the_first_release_cached_opens_offline_with_a_warning(hub, listed, capsys):
+    cache(hub, [SETTINGS], listed)
+    hub.down = "/"
+    minibert.load(NAME)
+    assert f"may lack '{SETTINGS}'" in capsys.readouterr().err
+    hub.down = None
     assert_right(hub)
 
 

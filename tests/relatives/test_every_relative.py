@@ -137,7 +137,7 @@ def test_the_cpu_backend_agrees(case):
 def test_our_own_formats_carry_a_version(architecture, tmp_path):
     minibert.save(small_relative(architecture), tmp_path)
     stored = json.loads((tmp_path / "config.json").read_bytes())
-    stored["minibert"]["format"] += 1
+    stored["minibert"]["format"] = 99
     (tmp_path / "config.json").write_bytes(json.dumps(stored).encode())
     with pytest.raises(MinibertError, match="newer minibert"):
         minibert.load(tmp_path)
