@@ -12,7 +12,9 @@ from typing import Annotated
 
 import typer
 
+from minibert import __version__
 from minibert.cli import assignment, checking, looking, relatives, training, using
+from minibert.cli.options import Command
 from minibert.data.text_files import require_file
 from minibert.messages import MinibertError, explained
 
@@ -42,12 +44,18 @@ for command in (
     using.download,
     checking.info,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 kernels = typer.Typer(help="Check and time the fast kernels.", no_args_is_help=True)
-kernels.command()(checking.check)
-kernels.command()(checking.bench)
+kernels.command(cls=Command)(checking.check)
+kernels.command(cls=Command)(checking.bench)
 app.add_typer(kernels, name="kernels")
 app.add_typer(assignment.app, name="assignment")
+
+
+def print_version(asked: bool) -> None:
+    if asked:
+        print(f"minibert {__version__}")
+        raise typer.Exit
 
 
 @app.callback()
@@ -56,6 +64,10 @@ def run_imports(
         list[Path] | None,
         typer.Option("--import", help="Run this Python file first, for its architecture or task."),
     ] = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=print_version, is_eager=True, help="Print the version."),
+    ] = False,
 ) -> None:
     for file in files or ():
         require_file(file := file.expanduser())

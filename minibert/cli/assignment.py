@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from minibert import course
-from minibert.cli.options import Json, Overwrite, Seed
+from minibert.cli.options import Command, Json, Overwrite, Seed
 from minibert.cli.output import print_json, say
 
 app = typer.Typer(help="Start, check, grade and export assignments.", no_args_is_help=True)
@@ -15,7 +15,7 @@ app = typer.Typer(help="Start, check, grade and export assignments.", no_args_is
 Name = Annotated[str, Argument(help="A built-in assignment, or the folder of an instructor's own.")]
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 def list_(
     folder: Annotated[Path | None, Argument(help="List an instructor's own instead.")] = None,
     as_json: Json = False,
@@ -25,7 +25,7 @@ def list_(
     print_json(listing) if as_json else print(listing)
 
 
-@app.command()
+@app.command(cls=Command)
 def start(
     name: Name,
     folder: Annotated[Path, Argument(help="Where to work. Nothing in it is overwritten.")],
@@ -45,7 +45,7 @@ def start(
         say(f"Read {folder / 'handout.md'}, and then: minibert assignment check {folder}")
 
 
-@app.command()
+@app.command(cls=Command)
 def check(
     work: Annotated[Path, Argument(help="Your folder, or a file or notebook in it.")] = Path("."),
     seed: Annotated[int | None, Option(help="Repeat an earlier run's inputs.")] = None,
@@ -60,7 +60,7 @@ def check(
     print_json(feedback.as_json()) if as_json else print(feedback)
 
 
-@app.command()
+@app.command(cls=Command)
 def grade(
     name: Name,
     submissions: Annotated[Path, Argument(help="A folder or zip, as the platform exported it.")],
@@ -79,7 +79,7 @@ def grade(
         say(f"The grades are in {grades.folder / 'grades.csv'}.")
 
 
-@app.command()
+@app.command(cls=Command)
 def export(
     name: Name,
     output: Annotated[Path | None, Option(help="[default: NAME-autograder.zip]")] = None,

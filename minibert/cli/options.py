@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from minibert.backends import BACKENDS, use
 from minibert.checkpoints.formats import aliases
@@ -33,8 +35,15 @@ Threshold = Annotated[
 ]
 TextColumn = Annotated[str | None, Option(help=f"The text, question or prompt: {_COLUMN}")]
 PairColumn = Annotated[str | None, Option(help=f"The second text, or the passage: {_COLUMN}")]
-LabelColumn = Annotated[str | None, Option(help=f"The label, score, tags or answer: {_COLUMN}")]
+LabelColumn = Annotated[
+    str | None,
+    Option(help=f"The label, score, tags or answer: {_COLUMN} For several labels: a,b,c."),
+]
 ChoicesColumn = Annotated[str | None, Option(help="For choose: the choices, separated by commas.")]
+Sheet = Annotated[str | None, Option(help=f"The sheet of a workbook: {_COLUMN}")]
+Encoding = Annotated[
+    str | None, Option(help="Of your text files, such as cp1252.  [default: detected]")
+]
 
 Output = Annotated[Path, Option(help="The folder for the model, its metrics and its plots.")]
 Train = Annotated[str, Option(help="A file, or the name of a data set such as sample.")]
@@ -57,6 +66,17 @@ Dropout = Annotated[float | None, Option(help="At every site.  [default: the mod
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides all that is random.")]
 SaveEvery = Annotated[int | None, Option(help="Steps between checkpoints.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the output folder's checkpoint.")]
+
+
+class Command(TyperCommand):
+    """Of `--train a --train b`, only the last counts. This says so."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and not option.multiple:
+                log.warning(f"{option.opts[0]} was given {times} times; only the last counts.")
+        return super().parse_args(ctx, args)
 
 
 def _training_flags(
@@ -106,17 +126,25 @@ def running_on(backend: str, precision: str) -> Iterator[str]:
 
 
 def columns_of(
-    text: str | None, pair: str | None, label: str | None = None, choices: str | None = None
+    text: str | None,
+    pair: str | None,
+    label: str | None = None,
+    choices: str | None = None,
+    sheet: str | None = None,
 ) -> Columns:
     columns = {
         "text": text,
         "pair": pair,
         "label": label,
         "choices": choices and choices.split(","),
+        "sheet": sheet,
     }
     return {role: name for role, name in columns.items() if name}
 
 
-def require_one_source(texts: list[str] | None, file: Path | None) -> None:
+def require_one_source(texts: list[str] | None, file: Path | None, about_file: Columns) -> None:
     if bool(texts) == (file is not None):
         raise MinibertError("Give either some TEXT or --file.")
+    for key in about_file if texts else ():
+        name = key if key in ("sheet", "encoding") else f"{key}-column"
+        log.warning(f"Ignoring --{name}, which goes with --file.")

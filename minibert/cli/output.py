@@ -54,6 +54,8 @@ def describe_prediction(prediction: Mapping[str, Any]) -> str:
             return " ".join(f"{word}/{tag}" for word, tag in zip(words, tags))
         case {"answer": answer}:
             return answer or "(no answer)"
+        case {"labels": labels, "probabilities": probabilities}:
+            return ", ".join(f"{x} ({probabilities[x]:.1%})" for x in labels) or "(no label)"
         case {"label": label, "probabilities": probabilities}:
             return f"{prediction.get('choice', label)} ({probabilities[label]:.1%})"
     return ", ".join(_number(value) for value in prediction.values())

@@ -1,6 +1,7 @@
 """Commands for what BERT's relatives added: writing, distilling, and several tasks at once."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -54,6 +55,8 @@ def distill(
     pair_column: flag.PairColumn = None,
     label_column: flag.LabelColumn = None,
     choices_column: flag.ChoicesColumn = None,
+    sheet: flag.Sheet = None,
+    encoding: flag.Encoding = None,
     json: flag.Json = False,
 ) -> None:
     """Teach a small model the task of a fine-tuned one."""
@@ -64,7 +67,8 @@ def distill(
         size=size,
         dev=dev,
         output=output,
-        columns=flag.columns_of(text_column, pair_column, label_column, choices_column),
+        columns=flag.columns_of(text_column, pair_column, label_column, choices_column, sheet),
+        encoding=encoding,
         temperature=temperature,
         label_weight=label_weight,
         soft_weight=soft_weight,
@@ -89,6 +93,8 @@ def multitask(
     pair_column: _Columns = None,
     label_column: _Columns = None,
     choices_column: _Columns = None,
+    sheet: _Columns = None,
+    encoding: flag.Encoding = None,
     json: flag.Json = False,
 ) -> None:
     """Train one encoder for several tasks at once. Each gets a model, in a folder of its own."""
@@ -96,14 +102,16 @@ def multitask(
         raise MinibertError(
             "Give --train once for each task, in the same order, and --dev likewise or not at all."
         )
-    placed = [text_column, pair_column, label_column, choices_column]
+    placed = [text_column, pair_column, label_column, choices_column, sheet]
     if any(names and len(names) != len(tasks) for names in placed):
-        raise MinibertError('Give a column flag once for each task, and "" where none is needed.')
+        raise MinibertError(
+            'Give a column flag, or --sheet, once for each task, and "" where none is needed.'
+        )
     data = []
     for index, task in enumerate(tasks):
         columns = flag.columns_of(*(names[index] if names else None for names in placed))
-        held_out = minibert.read_data(task, dev[index], "dev", columns=columns) if dev else None
-        data.append((task, minibert.read_data(task, train[index], columns=columns), held_out))
+        read = partial(minibert.read_data, task, columns=columns, encoding=encoding)
+        data.append((task, read(train[index]), read(dev[index], "dev") if dev else None))
     results = minibert.multitask(
         dict(zip(_folder_names(tasks, train), data)),
         model=model,

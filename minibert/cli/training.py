@@ -11,6 +11,7 @@ from minibert.cli import options as flag
 from minibert.cli import output as out
 from minibert.data.documents import sentences
 from minibert.data.files import require_new, write_text
+from minibert.data.names import with_encoding
 from minibert.model.config import SIZES
 from minibert.text.internals import vocabulary_text
 from minibert.training.settings import Settings
@@ -24,12 +25,14 @@ def vocab(
     output: Annotated[Path, Option(help="The file to write, a piece a line.")],
     size: Annotated[int, Option(help="How many pieces.")] = 8000,
     cased: Annotated[bool, Option("--cased", help="Keep capitals and accents.")] = False,
+    encoding: flag.Encoding = None,
     overwrite: flag.Overwrite = False,
     json: flag.Json = False,
 ) -> None:
     """Learn a WordPiece vocabulary."""
     require_new(output, overwrite)
-    texts = (text for _, text in sentences(corpus_files(corpus)))
+    files = corpus_files(corpus, columns=with_encoding(None, encoding))
+    texts = (text for _, text in sentences(files))
     tokenizer = minibert.learn_vocabulary(texts, size, lowercase=not cased)
     write_text(output, vocabulary_text(tokenizer))
     out.print_metrics({"size": len(tokenizer)}, json)
@@ -61,6 +64,8 @@ def pretrain(
     ] = None,
     text_column: flag.TextColumn = None,
     pair_column: flag.PairColumn = None,
+    sheet: flag.Sheet = None,
+    encoding: flag.Encoding = None,
     json: flag.Json = False,
 ) -> None:
     """Pretrain on plain text, from scratch or from a checkpoint."""
@@ -77,7 +82,8 @@ def pretrain(
         whole_word=whole_word,
         mask_rate=mask_rate,
         task=task,
-        columns=flag.columns_of(text_column, pair_column),
+        columns=flag.columns_of(text_column, pair_column, sheet=sheet),
+        encoding=encoding,
         settings=settings,
     )
     out.print_metrics(result.metrics, json)
@@ -98,6 +104,8 @@ def finetune(
     pair_column: flag.PairColumn = None,
     label_column: flag.LabelColumn = None,
     choices_column: flag.ChoicesColumn = None,
+    sheet: flag.Sheet = None,
+    encoding: flag.Encoding = None,
     json: flag.Json = False,
 ) -> None:
     """Train a pretrained model for a task."""
@@ -107,7 +115,8 @@ def finetune(
         model=model,
         dev=dev,
         output=output,
-        columns=flag.columns_of(text_column, pair_column, label_column, choices_column),
+        columns=flag.columns_of(text_column, pair_column, label_column, choices_column, sheet),
+        encoding=encoding,
         frozen=frozen,
         settings=settings,
     )

@@ -1,6 +1,7 @@
 """Commands that use a model as it is."""
 
 import csv
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -11,9 +12,12 @@ import minibert
 from minibert.checkpoints.folders import as_model
 from minibert.cli import options as flag
 from minibert.cli import output as out
-from minibert.data.examples import Example, read_examples
+from minibert.data.columns import Roles
+from minibert.data.examples import Example
+from minibert.data.names import with_encoding
 from minibert.data.spreadsheet import defused, lines_of
 from minibert.data.text_files import TextFile
+from minibert.data.texts import read_examples
 from minibert.messages import MinibertError, log, printable
 from minibert.workflows.inference import file_predictions, table_row
 
@@ -22,20 +26,22 @@ def tokenize(
     texts: flag.Texts = None,
     file: flag.File = None,
     model: flag.ModelName = "tiny",
+    encoding: flag.Encoding = None,
     json: flag.Json = False,
 ) -> None:
     """Cut texts into a model's tokens. --model may also be a vocabulary file."""
-    flag.require_one_source(texts, file)
+    flag.require_one_source(texts, file, columns := with_encoding(None, encoding))
     tokenizer = minibert.load_tokenizer(model)
-    encodings = map(tokenizer.encode, (line for _, line in TextFile(file)) if file else texts or [])
+    lines = (line for _, line in TextFile(file, columns)) if file else texts or []
+    encodings = map(tokenizer.encode, lines)
     if json:
         out.print_json_list(
             {"tokens": e.tokens, "ids": e.ids, "offsets": e.offsets} for e in encodings
         )
         return
-    for encoding in encodings:
-        out.say(*encoding.tokens)
-        out.say(*encoding.ids)
+    for one in encodings:
+        out.say(*one.tokens)
+        out.say(*one.ids)
 
 
 def fill_mask(
@@ -71,20 +77,21 @@ def embed(
     normalize: Annotated[bool | None, Option(help="Scale each vector to length 1.")] = None,
     max_length: flag.MaxLength = None,
     text_column: flag.TextColumn = None,
+    sheet: flag.Sheet = None,
+    encoding: flag.Encoding = None,
     overwrite: flag.Overwrite = False,
     backend: flag.Backend = "auto",
     precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
     """Turn texts into vectors."""
-    flag.require_one_source(texts, file)
+    columns = with_encoding(flag.columns_of(text_column, None, sheet=sheet), encoding)
+    flag.require_one_source(texts, file, columns)
     with flag.running_on(backend, precision):
         loaded = as_model(model)
         vectors = minibert.embed(
             loaded,
-            read_examples(file, flag.columns_of(text_column, None), ["text"])
-            if file
-            else texts or [],
+            read_examples(file, columns, Roles(["text"])) if file else texts or [],
             layers=_parse_layers(layers, loaded.config.layers),
             combine=combine,
             pooling=pooling,
@@ -106,6 +113,8 @@ def evaluate(
     pair_column: flag.PairColumn = None,
     label_column: flag.LabelColumn = None,
     choices_column: flag.ChoicesColumn = None,
+    sheet: flag.Sheet = None,
+    encoding: flag.Encoding = None,
     backend: flag.Backend = "auto",
     precision: flag.Precision = "float32",
     json: flag.Json = False,
@@ -116,7 +125,8 @@ def evaluate(
             model,
             data,
             split=split,
-            columns=flag.columns_of(text_column, pair_column, label_column, choices_column),
+            columns=flag.columns_of(text_column, pair_column, label_column, choices_column, sheet),
+            encoding=encoding,
             max_length=max_length,
             no_answer_threshold=no_answer_threshold,
         )
@@ -138,15 +148,17 @@ def predict(
     text_column: flag.TextColumn = None,
     pair_column: flag.PairColumn = None,
     choices_column: flag.ChoicesColumn = None,
+    sheet: flag.Sheet = None,
+    encoding: flag.Encoding = None,
     backend: flag.Backend = "auto",
     precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
     """Run a fine-tuned model on texts, or on each row of a file."""
-    flag.require_one_source(texts, file)
+    columns = flag.columns_of(text_column, pair_column, None, choices_column, sheet)
+    flag.require_one_source(texts, file, columns := with_encoding(columns, encoding))
     if (pair or choice) if file else output:
         raise MinibertError("--pair and --choice go with TEXT, and --output goes with --file.")
-    columns = flag.columns_of(text_column, pair_column, None, choices_column)
     with flag.running_on(backend, precision):
         if file is None:
             guesses = minibert.predict(
@@ -198,12 +210,12 @@ def _parse_layers(text: str, depth: int) -> list[int]:
     if text == "all":
         return list(range(depth + 1))
     layers: list[int] = []
-    try:
-        for part in text.replace(",", " ").split():
-            first, _, last = part.rpartition("-")
-            layers += range(int(first), min(int(last), depth + 1) + 1) if first else [int(part)]
-    except ValueError:
-        raise MinibertError(
-            f"--layers takes -1, or -1,-2, or 9-12, or all; not {text!r}."
-        ) from None
+    for part in text.replace(",", " ").split():
+        match = re.fullmatch(r"([-+]?\d{1,9})(?:-(\d{1,9}))?", part)
+        if not match or (match[2] and not 0 <= int(match[1]) <= int(match[2])):
+            raise MinibertError(f"--layers takes -1, or -1,-2, or 9-12, or all; not {text!r}.")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last > depth:
+            raise MinibertError(f"--layers has {part}, but this model's go from 0 to {depth}.")
+        layers += range(first, last + 1)
     return layers

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from minibert.course.submissions import Submission
 from minibert.data.tables import open_table
-from minibert.messages import MinibertError, listed, quoted
+from minibert.messages import MinibertError, listed, log, quoted
 
 # Headers without their spaces. The first of these that a roster has gives the students' ids.
 _IDS = (
@@ -33,16 +33,21 @@ def own_id(declared: str | None, submission: Submission) -> str:
 
 def read_roster(path: Path) -> list[Submission]:
     """An empty submission for each student."""
-    rows = [(row.where, [str(cell) for cell in row.cells]) for row in open_table(path)]
+    table = open_table(path, known={*_IDS, *_NAMES})
+    # A spreadsheet may save the id 12345 as 12345.0.
+    rows = [(r.where, [re.sub(r"^(\d+)\.0+$", r"\1", str(c)) for c in r.cells]) for r in table]
     headers = [[re.sub(r"[\W_]", "", cell.lower()) for cell in cells] for _, cells in rows[:20]]
-    at = next((i for i, header in enumerate(headers) if set(header) & {*_IDS, "student"}), None)
+    known = [len(set(header) & {*_IDS, *_NAMES}) for header in headers]
+    fits = [i for i, header in enumerate(headers) if set(header) & {*_IDS, "student"}]
+    at = max(fits, key=lambda i: known[i], default=None)  # a title may say "Student" or "Email"
     if at is None and (not rows or any(sum(map(bool, cells)) > 1 for _, cells in rows)):
         raise MinibertError(f"{path} needs a column headed id, or else just one id on each line.")
     header = ["id"] if at is None else headers[at]
     if not set(header) & set(_IDS):
         header[header.index("student")] = "id"
     students: dict[str, Submission] = {}
-    for where, cells in rows if at is None else rows[at + 1 :]:
+    body = _without_title(rows) if at is None else [r for r in rows[at:] if r[1] != rows[at][1]]
+    for where, cells in body:
         row = dict(zip(header, cells))
         ids = [row[column] for column in _IDS if re.search(r"\w", row.get(column, ""))]
         if ids:  # Canvas adds rows that are no student's
@@ -54,6 +59,17 @@ def read_roster(path: Path) -> list[Submission]:
     if not students:
         raise MinibertError(f"{path} lists no students.")
     return list(students.values())
+
+
+def _without_title(rows: list[tuple[str, list[str]]]) -> list[tuple[str, list[str]]]:
+    """Above a bare list of ids, which have no spaces, lines that have some are a title."""
+    spaced = [" " in id_key(cells[0]) for _, cells in rows]
+    count = spaced.index(False) if False in spaced else 0
+    if any(spaced[count:]):
+        return rows
+    for where, cells in rows[:count]:
+        log.warning(f"{where}: taking {quoted(cells[0])} for a title.")
+    return rows[count:]
 
 
 def matched(submissions: list[Submission], roster: list[Submission]) -> list[Submission]:

@@ -1,31 +1,34 @@
-"""Find a table's header, and which of its columns hold the text, the pair and the label."""
+"""Find which of a table's columns hold the text, the pair and the label."""
 
 import itertools
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
-from minibert.data.tables import Cell, Row, Table
+from minibert.data import contents
+from minibert.data.headers import find_start, opens_with_names
+from minibert.data.names import KNOWN_NAMES, USUAL_NAMES, Columns, name_key, named_columns
+from minibert.data.tables import Cell, Table
 from minibert.messages import MinibertError, listed, log, quoted
 
-# A role's column, by name or by number from 1. "choices" takes several.
-Columns: TypeAlias = Mapping[str, str | int | Sequence[str | int]]
+__all__ = ["Columns", "Layout", "Roles", "find_layout"]
 
-# Without case, spaces or punctuation. Earlier names win.
-USUAL_NAMES = {
-    "text": "sentence1 text1 texta sentencea 1string premise question1 startphrase question "
-    "query prompt text texts sentence sentences tokens words "
-    "review comment tweet message content body 文本 评论",
-    "pair": "sentence2 text2 textb sentenceb 2string textpair pair hypothesis question2 context "
-    "passage paragraph",
-    "label": "label goldlabel labels nertags tags upos class target quality score similarity "
-    "sentiment category intent rating isduplicate answers answer y 标签",
-    "choices": "choices endings options",
-}
 _NUMBERED_CHOICE = re.compile(r"(ending|choice|option)(\d+|[a-h])")
-_NUMBER = re.compile(r"[-+−]?\d*[.,]?\d+")
+_PLAINLY_THE_LABEL = ("label", "goldlabel", "labels", "class", "target", "y")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What a task wants of a table, among "text", "pair", "label" and "choices"."""
+
+    needed: Collection[str]
+    optional: Collection[str] = ()
+    names: Mapping[str, str] = field(default_factory=dict)  # that come before the usual ones
+    several_labels: bool = False  # may there be a column for each label?
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.needed or role in self.optional
 
 
 @dataclass(frozen=True)
@@ -36,36 +39,37 @@ class Layout:
     roles: dict[str, list[int]]
 
 
-def find_layout(table: Table, needed: set[str], optional: set[str], given: Columns) -> Layout:
+def find_layout(table: Table, wanted: Roles, columns: Columns) -> Layout:
     """Place each needed role, and the optional ones that are there."""
-    rows = list(itertools.islice(table, 200))
+    rows, given = list(itertools.islice(table, 200)), named_columns(columns)
     if not rows:
         raise MinibertError(f"{table.path} is empty.")
     if unknown := set(given) - set(USUAL_NAMES):
         raise MinibertError(f"Columns can be named for {listed(USUAL_NAMES)}, not {unknown}.")
-    wanted = {
-        role: [str(name) for name in ([names] if isinstance(names, str | int) else names)]
-        for role, names in given.items()
-    }
-    at, is_header = (0, True) if table.has_keys else _find_start(rows, wanted)
+    known = KNOWN_NAMES | {name for names in wanted.names.values() for name in names.split()}
+    spelled = (part for names in given.values() for n in names for part in [n, *n.split(",")])
+    known |= {name_key(name) for name in spelled if not name.isdigit()}
+    at, is_header = (0, True) if table.has_keys else find_start(rows, known)
     header, body = (rows[at].cells, rows[at + 1 :]) if is_header else (None, rows[at:])
     if not body:
         raise MinibertError(f"{table.path} has a header but no rows.")
     width = len(header) if header else Counter(len(r.cells) for r in body).most_common(1)[0][0]
     names = [str(header[i]) if header and header[i] else f"column {i + 1}" for i in range(width)]
-    roles = {role: [_index(table, n, names, role) for n in some] for role, some in wanted.items()}
+    cells = [[str(r.cells[i]) if i < len(r.cells) else "" for r in body] for i in range(width)]
+
+    search = _Search(rows[at].where, wanted, names, cells, has_header=bool(header))
+    search.place_given(given)
     if header:
-        _place_by_name(table, names, roles, needed | optional)
-    if needed - roles.keys():
-        _place_by_content(body, width, roles, needed, optional)
-    if missing := sorted(needed - roles.keys()):
-        raise MinibertError(
-            f"{rows[at].where}: cannot tell which column holds the {missing[0]}, among "
-            f"{listed(rows[at].cells)}; give its name or number with --{missing[0]}-column."
-        )
-    if not header and _opens_with_names(body, roles):
+        search.place_by_name()
+    guessed = search.place_by_content()
+    roles = search.roles
+    if missing := sorted(set(wanted.needed) - roles.keys()):
+        raise search.cannot_tell(missing[0], rows[at].cells)
+    if not header and opens_with_names(body, roles):
         header = rows[at].cells
         names = [str(cell) for cell in header] + names[len(header) :]
+    if {"text", "pair"} <= guessed:
+        search.require_a_pair(names, bool(header))
     for row in rows[:at]:
         log.warning(f"{row.where}: taking {quoted(next(filter(None, row.cells)))} for a title.")
     placed = (f"{role} from {listed(names[i] for i in roles[role])}" for role in roles)
@@ -73,119 +77,117 @@ def find_layout(table: Table, needed: set[str], optional: set[str], given: Colum
     return Layout(at + (header is not None), header, names, roles)
 
 
-def _key(name: object) -> str:
-    return re.sub(r"[\W_]+", "", str(name).casefold())
+@dataclass
+class _Search:
+    where: str
+    wanted: Roles
+    names: list[str]
+    cells: list[list[str]]  # the first of each column
+    has_header: bool
+    roles: dict[str, list[int]] = field(default_factory=dict)
 
+    def place_given(self, given: Mapping[str, list[str]]) -> None:
+        for role, names in given.items():
+            if role == "label" and self.wanted.several_labels:  # --label-column food,price
+                whole = name_key(names[0]) in map(name_key, self.names)
+                names = names if whole or len(names) > 1 else names[0].split(",")
+            if role != "label" and role not in self.wanted:
+                log.warning(f"This task has no use for --{role}-column.")
+            self.roles[role] = [self._index(name, role) for name in names]
 
-def _find_start(rows: list[Row], wanted: Mapping[str, list[str]]) -> tuple[int, bool]:
-    """The first row that is no title, and whether it names a column that we know."""
-    known = {name for names in USUAL_NAMES.values() for name in names.split()}
-    known |= {_key(name) for names in wanted.values() for name in names if not name.isdigit()}
-    filled = [sum(map(bool, row.cells)) for row in rows]
-    usual = sorted(filled)[len(filled) // 2]
-    hits = [sum(_key(cell) in known for cell in row.cells) for row in rows[:20]]
-    for at, count in enumerate(hits):
-        if count and filled[at] >= min(usual, 2) and count >= max(hits[at : at + 3]):
-            # A label called "question" or "review" recurs further down; a name does not.
-            later = [row.cells for row in rows[at + 1 :] if row.cells != rows[at].cells]
-            if any(
-                _key(cell) in known and all(cell not in cells[i : i + 1] for cells in later)
-                for i, cell in enumerate(rows[at].cells)
-            ) and (count > 1 or not any(map(_is_prose, rows[at].cells))):
-                return at, True
-        if filled[at] >= usual and not str(rows[at].cells[0]).startswith("# "):
-            break
-    return next(at for at, count in enumerate(filled) if count >= min(usual, 2)), False
+    def place_by_name(self) -> None:
+        keys = [name_key(name) for name in self.names]
+        numbered = [i for i, key in enumerate(keys) if _NUMBERED_CHOICE.fullmatch(key)]
+        if "choices" in self.wanted and numbered:
+            self.roles.setdefault(
+                "choices", sorted(numbered, key=lambda i: (len(keys[i]), keys[i]))
+            )
+        given = set(self.roles)
+        for role, usual in USUAL_NAMES.items():
+            candidates = f"{self.wanted.names.get(role, '')} {usual}".split()
+            if role == "pair" and [keys[i] for i in self.roles.get("text", ())] == ["question"]:
+                candidates += ["sentence", "text"]
+            found = [i for name in candidates for i in self._unplaced() if keys[i] == name]
+            if role == "text":
+                found = [i for i in found if contents.could_be_text(self.cells[i])] or found
+            if found and role in self.wanted and role not in self.roles:
+                self.roles[role] = [self._index(keys[found[0]], role, keys)]
 
+        for at in self.roles.get("text", ()) if "text" not in given else ():
+            usual_names = set(USUAL_NAMES["text"].split()) - {"tokens", "words"}  # of that text
+            rivals = [i for i, cells in self._free().items() if contents.could_be_text(cells)]
+            rivals = [i for i in rivals if keys[i] in usual_names]
+            if rivals and keys[at] in usual_names:
+                raise self.cannot_tell("text", [self.names[i] for i in sorted([at, *rivals])])
+        for at in self.roles.get("label", ()) if "label" not in given else ():
+            # Among columns called food, price and quality, the last is not the only label.
+            marks = contents.mark_columns({at: self.cells[at], **self._free()}, 0)
+            doubtful = self.wanted.several_labels and keys[at] not in _PLAINLY_THE_LABEL
+            if doubtful and at in marks and len(marks) > 2:
+                raise self.cannot_tell("label", [self.names[i] for i in sorted(marks)])
 
-def _index(table: Table, name: str, names: list[str], role: str) -> int:
-    if name.isdecimal() and 1 <= int(name) <= len(names):
-        return int(name) - 1
-    matches = [i for i, other in enumerate(names) if other == name]
-    matches = matches or [i for i, other in enumerate(names) if _key(other) == _key(name)]
-    if len(matches) != 1:
-        raise MinibertError(
-            f"{table.path} has {len(matches) or 'no'} columns called {name!r}, among "
-            f"{listed(names)}; pick one for --{role}-column by its name or number."
+    def place_by_content(self) -> set[str]:
+        """Place what is still needed, and return those roles. A tie stays unplaced."""
+        before, free, missing = set(self.roles), self._free(), {*self.wanted.needed} - {*self.roles}
+        prose = contents.prose_columns(free)
+        if "text" in missing:
+            places = ["text", *["pair"] * ("pair" in self.wanted and "pair" not in self.roles)]
+            prose = list(free) if len(free) == 1 else prose
+            if "choices" in missing and len(prose) > 2:
+                self.roles |= {"text": prose[:1], "choices": prose[1:]}
+            elif len(prose) <= len(places):
+                self.roles |= {role: [i] for role, i in zip(places, prose)}
+            else:
+                raise self.cannot_tell("text", [self._shown(i) for i in prose])
+        if "label" in missing:
+            marks = contents.mark_columns(free, skip=not self.has_header)
+            named = self.has_header or not set(marks) & set(self._opening_with_a_mark())
+            if self.wanted.several_labels and len(marks) > 1 and named:
+                self.roles["label"] = marks
+            elif label := contents.label_column(free, prose):
+                self.roles["label"] = label
+        return self.roles.keys() - before
+
+    def require_a_pair(self, names: list[str], has_header: bool) -> None:
+        """Two texts are a pair if they are named alike, as s1 and s2 are, or stand side by side."""
+        (a,), (b,) = self.roles["text"], self.roles["pair"]
+        sentences = all(sum(map(contents.is_prose, self.cells[i])) for i in (a, b))
+        if not (names[a][:-1] == names[b][:-1] if has_header else b == a + 1 and sentences):
+            raise self.cannot_tell("text", [self._shown(a), self._shown(b)])
+
+    def cannot_tell(self, role: str, among: Collection[Cell]) -> MinibertError:
+        hint = ""
+        if role == "text" and "pair" in self.wanted:
+            hint = ", and a second text's with --pair-column"
+        elif role == "label" and self.wanted.several_labels:
+            hint = " (several, with commas, if each label has a column)"
+        return MinibertError(
+            f"{self.where}: cannot tell which column holds the {role}, among {listed(among)}; "
+            f"give its name or number with --{role}-column{hint}."
         )
-    return matches[0]
 
+    def _unplaced(self) -> list[int]:
+        placed = {i for at in self.roles.values() for i in at}
+        return [i for i in range(len(self.names)) if i not in placed]
 
-def _place_by_name(
-    table: Table, names: list[str], roles: dict[str, list[int]], wanted: set[str]
-) -> None:
-    keys = [_key(name) for name in names]
-    numbered = [i for i, key in enumerate(keys) if _NUMBERED_CHOICE.fullmatch(key)]
-    if "choices" in wanted and numbered:
-        roles.setdefault("choices", sorted(numbered, key=lambda i: (len(keys[i]), keys[i])))
-    for role, usual in USUAL_NAMES.items():
-        free = [key for i, key in enumerate(keys) if not any(i in at for at in roles.values())]
-        candidates = usual.split()
-        if role == "pair" and "text" in roles and keys[roles["text"][0]] == "question":
-            candidates += ["sentence", "text"]
-        name = next((name for name in candidates if name in free), None)
-        if name and role in wanted and role not in roles:
-            roles[role] = [_index(table, name, keys, role)]
+    def _free(self) -> dict[int, list[str]]:
+        return {i: self.cells[i] for i in self._unplaced() if any(self.cells[i])}
 
+    def _opening_with_a_mark(self) -> list[int]:
+        return contents.mark_columns({i: cells[:1] for i, cells in enumerate(self.cells)}, 0)
 
-def _is_prose(cell: Cell) -> bool:
-    return isinstance(cell, str) and (cell.count(" ") >= 2 or sum(c > "\u2e7f" for c in cell) > 5)
+    def _shown(self, index: int) -> str:
+        return self.names[index] if self.has_header else self.cells[index][0]
 
-
-def _place_by_content(
-    body: list[Row], width: int, roles: dict[str, list[int]], needed: set[str], optional: set[str]
-) -> None:
-    """Text is long and varied; a label is short and on every row. Leave a tie unplaced."""
-    free = {
-        i: [str(row.cells[i]) if i < len(row.cells) else "" for row in body]
-        for i in range(width)
-        if not any(i in at for at in roles.values())
-    }
-    free = {i: cells for i, cells in free.items() if any(cells)}
-    prose = [
-        i
-        for i, cells in free.items()
-        if sum(" " in cell or _is_prose(cell) for cell in cells) > len(cells) / 2
-        and len(set(cells)) > len(cells) / 2
-    ]
-    if "text" not in roles:
-        places = ["text", *({"pair"} & (needed | optional) - roles.keys())]
-        if len(free) == 1:
-            prose = list(free)
-        if "choices" in needed - roles.keys() and len(prose) > 2:
-            roles |= {"text": prose[:1], "choices": prose[1:]}
-        elif len(prose) <= len(places):
-            roles |= {role: [i] for role, i in zip(places, prose)}
-    if "label" in needed - roles.keys():
-        labels = [i for i, cells in free.items() if i not in prose]
-        labels = [i for i in labels if sum(map(bool, free[i])) > 0.9 * len(body)] or labels
-        labels = [i for i in labels if not _is_row_number(free[i][1:])]
-        numeric = [i for i in labels if all(_NUMBER.fullmatch(c) for c in free[i][1:] if c)]
-        if len(labels) == 1 or len(numeric) == 1:
-            roles["label"] = labels if len(labels) == 1 else numeric
-
-
-def _is_row_number(cells: list[str]) -> bool:
-    return len(cells) > 5 and len(set(cells)) == len(cells) and all(map(str.isdecimal, cells))
-
-
-def _opens_with_names(body: list[Row], roles: dict[str, list[int]]) -> bool:
-    """Is the first row a header with names that we do not know, or already data?"""
-    at = roles.get("label", roles["text"])[0]
-    first, *others = ["".join(map(str, row.cells[at : at + 1])) for row in body]
-    if not first or first in others or _NUMBER.fullmatch(first) or not others:
-        return False
-    if "label" in roles:
-        is_name = _key(first) in USUAL_NAMES["label"].split()
-        if is_name or all(_NUMBER.fullmatch(label) for label in others if label):
-            return True
-        if any(map(_is_prose, body[0].cells)):
-            return False
-    else:  # only the texts to go by: is the first one short, or named like one, among sentences?
-        is_name = not _is_prose(first) or first.lower().split()[-1] in USUAL_NAMES["text"].split()
-        if not is_name or sum(map(_is_prose, others)) <= len(others) / 2:
-            return False
-    raise MinibertError(
-        f"{body[0].where}: cannot tell whether {listed(body[0].cells)} is a header; if so, give "
-        "the column's name with --text-column, and if not, add a header that names it text."
-    )
+    def _index(self, name: str, role: str, names: list[str] | None = None) -> int:
+        names = names or self.names
+        if name.strip().isdecimal() and 1 <= int(name) <= len(names):
+            return int(name) - 1
+        matches = [i for i, other in enumerate(names) if other == name]
+        matches = matches or [i for i, x in enumerate(names) if name_key(x) == name_key(name)]
+        if len(matches) != 1:
+            raise MinibertError(
+                f"{self.where} has {len(matches) or 'no'} columns called {name!r}, among "
+                f"{listed(self.names)}; pick one for --{role}-column by its name or number."
+            )
+        return matches[0]

@@ -4,46 +4,33 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
-from minibert.data.columns import USUAL_NAMES, Columns
 from minibert.data.examples import Example
-from minibert.data.tables import JSON_SUFFIXES
+from minibert.data.names import TAGGING_NAMES, USUAL_NAMES, Columns, name_key
+from minibert.data.tag_schemes import is_entity_tag
 from minibert.data.text_files import TextFile
-from minibert.messages import MinibertError, log
+from minibert.messages import MinibertError, log, quoted
 
-_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".annotated")
-ENTITY_TAG = re.compile(r"O|[BIESLU]-.+")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U's multi-word ranges and empty nodes
-_NAMES = {
-    "word",
-    "words",
-    "token",
-    "tokens",
-    "form",
-    "tag",
-    "ner",
-    "pos",
-    *USUAL_NAMES["label"].split(),
-}
+_NAMES = {"pos", "chunk", "id", *" ".join([*TAGGING_NAMES.values(), USUAL_NAMES["label"]]).split()}
 
 Line = tuple[int, list[str]]
 
 
-def read_conll(path: Path, columns: Columns, labelled: bool) -> Iterator[Example]:
+def read_conll(file: TextFile, columns: Columns, labelled: bool) -> Iterator[Example]:
     """CoNLL, CoNLL-U and their relatives. `columns` may number the "text" and "label" columns."""
-    file = TextFile(path)
-    sample = [line for sentence in itertools.islice(_sentences(file), 100) for line in sentence]
+    path, start = file.path, _after_header(file)
+    sample = [line for some in itertools.islice(_sentences(file, start), 100) for line in some]
     if not sample:
         raise MinibertError(f"{path} is empty.")
     width = Counter(len(cells) for _, cells in sample).most_common(1)[0][0]
     rows = [cells for _, cells in sample if len(cells) == width]
     numbered = width > 2 and all(re.fullmatch(r"[\d.-]+", cells[0]) for cells in rows)
-    entity = [i for i in range(1, width) if all(ENTITY_TAG.fullmatch(row[i]) for row in rows)]
+    entity = [i for i in range(1, width) if all(is_entity_tag(row[i]) for row in rows)]
     usual_tag = entity[-1] if entity else 3 if numbered and width == 10 else width - 1
     word_at = _column(columns, "text", int(numbered), width)
     tag_at = _column(columns, "label", usual_tag, width)
-    for sentence in _sentences(file):
+    for sentence in _sentences(file, start):
         for number, cells in sentence:
             if len(cells) != width or (labelled and width < 2) or not cells[tag_at]:
                 raise MinibertError(
@@ -56,16 +43,21 @@ def read_conll(path: Path, columns: Columns, labelled: bool) -> Iterator[Example
         yield Example(text, label=tags, words=words, where=where, row={"text": text})
 
 
-def looks_like_conll(path: Path, labelled: bool) -> bool:
-    """Or is it a table or a text, with a sentence on each line?"""
-    if path.suffix.lower() in (".csv", ".xlsx", *JSON_SUFFIXES):
-        return False
-    if path.suffix.lower() in _SUFFIXES:
-        return True
-    lines = [line.strip() for _, line in itertools.islice(TextFile(path), 200) if line.strip()]
-    several_words = sum("\t" in x and all(" " in c for c in x.split("\t")[-2:]) for x in lines)
-    tagged = sum(bool(ENTITY_TAG.fullmatch(line.split()[-1])) for line in lines)
-    return several_words <= len(lines) / 4 and (labelled or tagged > len(lines) / 2)
+def _after_header(file: TextFile) -> int:
+    """The number of the line that names the columns, perhaps under a title; or 0."""
+    filled = ((n, line) for n, line in file if line.strip() and not line.startswith("# "))
+    lines = list(itertools.islice(filled, 5))
+    for at, (number, line) in enumerate(lines):
+        keys = [name_key(cell) for cell in line.strip().split("\t" if "\t" in line else None)]
+        names_words = not at or {*keys} & {*TAGGING_NAMES["text"].split()}
+        if len(keys) > 1 and {*keys} <= _NAMES and names_words:
+            for above, title in lines[:at]:
+                log.warning(f"{file.path}, line {above}: taking {quoted(title)} for a title.")
+            log.info(f"{file.path}, line {number}: taking this for a header.")
+            return number
+        if len(keys) > 1 and is_entity_tag(line.split()[-1]):
+            break
+    return 0
 
 
 def _column(columns: Columns, role: str, default: int, width: int) -> int:
@@ -75,10 +67,10 @@ def _column(columns: Columns, role: str, default: int, width: int) -> int:
     return int(number) - 1
 
 
-def _sentences(file: TextFile) -> Iterator[list[Line]]:
+def _sentences(file: TextFile, start: int) -> Iterator[list[Line]]:
     sentence: list[Line] = []
-    first, has_tabs = True, any("\t" in line.strip() for _, line in itertools.islice(file, 200))
-    for number, line in itertools.chain(file, [(0, "")]):
+    has_tabs = any("\t" in line.strip() for _, line in itertools.islice(file, 200))
+    for number, line in itertools.chain(itertools.islice(file, start, None), [(0, "")]):
         tabbed = "\t" in line.strip(" ")
         cells = line.rstrip("\t ").split("\t") if tabbed else re.findall("[^ ]+", line)
         cells = [cell.strip(" ") for cell in cells]
@@ -88,10 +80,5 @@ def _sentences(file: TextFile) -> Iterator[list[Line]]:
             if sentence:
                 yield sentence
             sentence = []
-        elif comment:
-            continue
-        elif first and len(cells) > 1 and {cell.lower() for cell in cells} <= _NAMES:
-            log.info(f"{file.path}, line {number}: taking this for a header.")
-        else:
+        elif not comment:
             sentence.append((number, cells))
-            first = False

@@ -4,21 +4,23 @@ import functools
 import hashlib
 import json
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from minibert.data.cache import cache_folder, offline
-from minibert.data.columns import Columns
+from minibert.data.documents import visible_files
 from minibert.data.examples import Example
 from minibert.data.files import PathLike, atomic
+from minibert.data.names import Columns, named_columns
 from minibert.messages import MinibertError, listed, log, progress
 
 _HERE = Path(__file__).parent
 _COLUMNS: dict[str, Columns] = {  # of the sets that have no header
     "cola": {"text": 4, "label": 2},
     "codah": {"text": 2, "choices": [3, 4, 5, 6], "label": 7},
+    "goemotions": {"text": 1, "label": 2},
 }
 
 
@@ -27,6 +29,16 @@ class Source:
     path: Path
     columns: Columns = field(default_factory=dict)
     keeps: Callable[[Example], bool] = lambda example: True
+    labels: list[str] | None = None  # their names, if the file lists them by number: "4,27"
+
+    def select(self, examples: Iterable[Example]) -> Iterator[Example]:
+        for example in filter(self.keeps, examples):
+            if self.labels and example.label is not None:
+                numbers = example.label.split(",") if isinstance(example.label, str) else ()
+                if not numbers or not all(map(str.isdecimal, numbers)):
+                    raise MinibertError(f"{self.path} is a named set; leave out --label-column.")
+                example = replace(example, label=[self.labels[int(n)] for n in numbers])
+            yield example
 
 
 @functools.cache
@@ -37,7 +49,7 @@ def catalogue() -> dict[str, Any]:
 def find_data(data: PathLike, task: str, split: str, columns: Columns | None = None) -> Source:
     """A user's file as it is, or one split of a named set, fetched if need be."""
     path = Path(data).expanduser()
-    if path.is_file() or not is_named(data):
+    if not is_named(data, task):
         if not path.exists() and isinstance(data, str) and data.isidentifier():
             names = [name for name, entry in catalogue().items() if entry["task"] == task]
             raise MinibertError(
@@ -58,11 +70,24 @@ def find_data(data: PathLike, task: str, split: str, columns: Columns | None = N
         raise MinibertError(f"{name} has no split {split!r}, only {listed(splits)}.")
     published, keeps = splits[split]
     path = fetch(name, entry["files"][published], cache_folder())
-    return Source(path, columns or _COLUMNS.get(name, {}), keeps)
+    given = named_columns(columns or {})  # the encoding and the sheet are those of a user's file
+    return Source(path, given or _COLUMNS.get(name, {}), keeps, entry.get("labels"))
 
 
-def is_named(data: object) -> bool:
-    return isinstance(data, str) and (data == "sample" or data in catalogue())
+def is_named(data: object, task: str) -> bool:
+    """Is it a set's name, and not that of a file or folder of the user's data?"""
+    if not (isinstance(data, str) and (data == "sample" or data in catalogue())):
+        return False
+    path, published = Path(data), catalogue().get(data, {}).get("files", {}).values()
+    if not path.is_dir() or task not in ("classify", "pretrain"):  # no other task reads a folder
+        return not path.is_file()
+    files = [file for file in visible_files(path) if file.suffix != ".lock"]
+    is_run = any(file.name == "metrics.jsonl" or file.suffix == ".safetensors" for file in files)
+    return is_run or not files or any(_is_published(Path(f["file"]), f) for f in published)
+
+
+def _is_published(path: Path, file: dict[str, Any]) -> bool:
+    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == file["sha256"]
 
 
 def _splits(files: dict[str, Any]) -> dict[str, tuple[str, Callable[[Example], bool]]]:
@@ -88,7 +113,7 @@ def _splits(files: dict[str, Any]) -> dict[str, tuple[str, Callable[[Example], b
 def fetch(name: str, file: dict[str, Any], folder: Path) -> Path:
     path, entry = folder / file["file"], catalogue()[name]
     if path.exists():
-        if hashlib.sha256(path.read_bytes()).hexdigest() == file["sha256"]:
+        if _is_published(path, file):
             return path
         raise MinibertError(f"{path} is not the published file (its hash differs); move it away.")
     if (cache_folder() / file["file"]).exists():

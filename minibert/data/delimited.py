@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from minibert.data.text_files import LONGEST_LINE, TextFile
+from minibert.data.unpacking import kind_of
 from minibert.messages import MinibertError
 
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
@@ -40,7 +41,7 @@ class Delimited:
             return max(counts.values(), default=0) / max(len(lines), 1)
 
         # Prose is full of commas but has no tabs, so tabs win even when they are less regular.
-        tsv = self.file.path.suffix.lower() == ".tsv"
+        tsv = kind_of(self.file.path) == ".tsv"
         if regularity("\t") > (0 if tsv else 0.5):
             return "\t"
         best = max(";,|", key=regularity)

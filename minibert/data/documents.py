@@ -9,8 +9,10 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from minibert.data.names import Columns
 from minibert.data.tables import TABLE_SUFFIXES
 from minibert.data.text_files import TextFile
+from minibert.data.unpacking import kind_of
 from minibert.messages import MinibertError, listed, log
 from minibert.text.sentences import ends_sentence, split_sentences
 
@@ -19,29 +21,40 @@ _TITLE = re.compile(r"= [^=].* =")  # WikiText opens an article with one, and a 
 _LONGEST_SENTENCE = 10_000  # characters; where wrapped text has no full stop, it is cut here
 
 
-def text_files(paths: Iterable[Path], output: Path | None = None) -> list[TextFile]:
+def text_files(
+    paths: Iterable[Path], output: Path | None = None, columns: Columns | None = None
+) -> list[TextFile]:
     """The files named, and the text files in the folders named, apart from a run's own output."""
     files = []
     for path in paths:
-        if not path.is_dir():
-            if path.suffix.lower() in TABLE_SUFFIXES:
-                log.warning(f"{path} is read as plain text, with all of its columns and markup.")
-            files.append(path)
-            continue
-        visible = [
-            file
-            for file in sorted(path.rglob("*"), key=Path.as_posix)
-            if file.is_file() and not any(p.startswith(".") for p in file.relative_to(path).parts)
-        ]
-        if output and output.resolve() != path.resolve():
-            visible = [f for f in visible if not f.resolve().is_relative_to(output.resolve())]
-        others = [file.name for file in visible if file.suffix.lower() not in _TEXT_SUFFIXES]
-        if len(others) == len(visible):
-            raise MinibertError(f"{path} holds no text files ({', '.join(_TEXT_SUFFIXES[1:])}).")
-        if others:
-            log.warning(f"{path}: leaving out {listed(others, 3)}; name a file to include it.")
-        files += [file for file in visible if file.suffix.lower() in _TEXT_SUFFIXES]
-    return [TextFile(file) for file in files]
+        if kind_of(path) in TABLE_SUFFIXES and not path.is_dir():
+            log.warning(f"{path} is read as plain text, with all of its columns and markup.")
+        files += text_files_in(path, output) if path.is_dir() else [path]
+    return [TextFile(file, columns) for file in files]
+
+
+def text_files_in(folder: Path, output: Path | None = None) -> list[Path]:
+    visible = visible_files(folder)
+    if output and output.resolve() != folder.resolve():
+        visible = [f for f in visible if not f.resolve().is_relative_to(output.resolve())]
+    others = [file.name for file in visible if kind_of(file) not in _TEXT_SUFFIXES]
+    if len(others) == len(visible):
+        raise MinibertError(
+            f"{folder} holds no text files ({', '.join(_TEXT_SUFFIXES[1:])}); name a file."
+        )
+    if others:
+        log.warning(
+            f"{folder}: leaving out {listed(others, 3)}, which are not named as text files."
+        )
+    return [file for file in visible if kind_of(file) in _TEXT_SUFFIXES]
+
+
+def visible_files(folder: Path) -> list[Path]:
+    return [
+        file
+        for file in sorted(folder.rglob("*"), key=Path.as_posix)
+        if file.is_file() and not any(p.startswith(".") for p in file.relative_to(folder).parts)
+    ]
 
 
 def sentences(files: Iterable[TextFile]) -> Iterator[tuple[int, str]]:

@@ -1,21 +1,17 @@
-"""The one record that every reader produces, and reading it from tables and plain text."""
+"""The one record that every reader produces, and reading it from a table."""
 
-import ast
 import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
-from minibert.data.columns import Columns, find_layout
-from minibert.data.tables import TABLE_SUFFIXES, Table, open_table
-from minibert.data.text_files import TextFile
+from minibert.data.cells import MARKS, as_list
+from minibert.data.columns import Columns, Layout, Roles, find_layout
+from minibert.data.tables import Row, Table
 from minibert.messages import MinibertError, log, quoted
-
-_STRING = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +19,7 @@ class Example:
     """One case to learn from, or to predict.
 
     classify, regress   text, perhaps a pair; the label is a class or a number
+                        (classify also takes a list of the labels that apply)
     tag                 words, with a list of tags as the label; or just a text, to predict
     qa                  text is the question and pair the passage; the label lists the right
                         answers as (text, first character), and is empty if there are none
@@ -38,34 +35,15 @@ class Example:
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # as read
 
 
-def read_examples(
-    path: Path, columns: Columns, needed: Collection[str], optional: Collection[str] = ()
-) -> Iterator[Example]:
-    """Read a table whose columns play the needed roles: "text", "pair", "label", "choices"."""
-    if set(needed) == {"text"} and not columns and not _is_table(path):
-        return read_lines(path)
-    return table_examples(open_table(path), columns, needed, optional)
+def table_examples(table: Table, columns: Columns, wanted: Roles) -> Iterator[Example]:
+    layout = find_layout(table, wanted, columns)
+    for _, example in rows_with_examples(table, layout, wanted):
+        yield example
 
 
-def read_lines(path: Path) -> Iterator[Example]:
-    """A text a line."""
-    blank, skipped, found = 0, 0, False
-    for number, line in TextFile(path):
-        if text := line.strip():
-            skipped, found = blank, True
-            yield Example(text, where=f"{path}, line {number}", row={"text": text})
-        else:
-            blank += 1
-    if not found:
-        raise MinibertError(f"{path} is empty.")
-    if skipped:
-        log.warning(f"{path}: skipped {skipped} blank line(s), which get no result.")
-
-
-def table_examples(
-    table: Table, columns: Columns, needed: Collection[str], optional: Collection[str] = ()
-) -> Iterator[Example]:
-    layout = find_layout(table, set(needed), set(optional), columns)
+def rows_with_examples(
+    table: Table, layout: Layout, wanted: Roles
+) -> Iterator[tuple[Row, Example]]:
     width = len(layout.names)
     names = [n if layout.names.count(n) == 1 else f"{n} {i}" for i, n in enumerate(layout.names, 1)]
     for row in itertools.islice(table, layout.skip, None):
@@ -81,22 +59,47 @@ def table_examples(
         found: dict[str, Any] = {}
         for role, at in layout.roles.items():
             values = [cells[i] for i in at]
-            if "" in values and (role in needed or role == "pair"):
+            if "" in values and (role in wanted.needed or role == "pair"):
                 raise MinibertError(
                     f"{row.where} has no {role} in {layout.names[at[values.index('')]]!r}; fill "
                     "it in, or remove the row."
                 )
             found[role] = values[0] if len(values) == 1 else values
-        if isinstance(choices := found.get("choices"), dict):  # {"A": "blue", "B": "green"}
-            if [*choices] != [chr(ord("A") + i) for i in range(len(choices))]:
-                raise MinibertError(f"{row.where}: give the choices as a list.")
-            found["choices"] = [*choices.values()]
+        if wanted.several_labels and len(at := layout.roles["label"]) > 1:
+            found["label"] = marked({names[i]: cells[i] for i in at}, row.where)
+        if "choices" in found:
+            found |= _choices(as_list(found["choices"]), found.get("label"), row.where)
         if isinstance(found["text"], list):
             found["words"] = [str(word) for word in found["text"]]
             found["text"] = " ".join(found["words"])
         if not all(isinstance(found.get(role, ""), str) for role in ("text", "pair")):
             raise MinibertError(f"{row.where} holds a JSON object or list where text should be.")
-        yield Example(**found, where=row.where, row=dict(zip(names, cells)))
+        yield row, Example(**found, where=row.where, row=dict(zip(names, cells)))
+
+
+def marked(marks: Mapping[str, Any], where: str) -> list[str]:
+    """The labels that apply, from a yes or a no for each."""
+    for label, mark in marks.items():
+        if str(mark).casefold() not in MARKS:
+            raise MinibertError(f"{where} has {quoted(mark)} for {quoted(label)}; write 1 or 0.")
+    return [label for label, mark in marks.items() if MARKS[str(mark).casefold()]]
+
+
+def _choices(choices: Any, label: Any, where: str) -> dict[str, Any]:
+    """Choices may have keys of their own. A label that is one of those becomes a letter."""
+    try:
+        if isinstance(choices, dict) and "text" in choices:  # as `datasets` has ARC
+            choices = dict(zip(choices["label"], choices["text"], strict=True))
+        elif isinstance(choices, list) and any(isinstance(choice, dict) for choice in choices):
+            choices = {choice["label"]: choice["text"] for choice in choices}
+    except (KeyError, TypeError, ValueError):
+        raise MinibertError(f"{where}: give the choices as a list of texts.") from None
+    if not isinstance(choices, dict):
+        return {"choices": choices}
+    keys = [str(key).casefold() for key in choices]
+    if str(label).casefold() in keys:
+        label = chr(ord("A") + keys.index(str(label).casefold()))
+    return {"choices": [*choices.values()], "label": label}
 
 
 def with_numeric_labels(examples: Sequence[Example], semicolons: bool = False) -> list[Example]:
@@ -121,27 +124,3 @@ def with_numeric_labels(examples: Sequence[Example], semicolons: bool = False) -
             raise MinibertError(f"{example.where}: the label {quoted(example.label)} is no number.")
         numeric.append(replace(example, label=number))
     return numeric
-
-
-def with_lists(example: Example) -> Example:
-    """pandas and datasets write a list into a cell as ['Ann', 'left'], or as ['Ann' 'left']."""
-
-    def parsed(cell: Any) -> Any:
-        if isinstance(cell, str) and re.fullmatch(rf"\[(?:{_STRING}[,\s]*)+\]", cell):
-            return [ast.literal_eval(item) for item in re.findall(_STRING, cell)]
-        return cell
-
-    try:
-        words, label = parsed(example.text), parsed(example.label)
-    except (SyntaxError, ValueError):
-        raise MinibertError(f"{example.where} holds a list that cannot be read.") from None
-    if isinstance(words, list):
-        example = replace(example, text=" ".join(words), words=words)
-    return replace(example, label=label)
-
-
-def _is_table(path: Path) -> bool:
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        return True
-    lines = list(itertools.islice((line for _, line in TextFile(path) if line.strip()), 20))
-    return bool(lines) and all("\t" in line.strip() for line in lines)

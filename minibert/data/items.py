@@ -10,6 +10,7 @@ from minibert.text.tokenizer import Encoding
 _T = TypeVar("_T")
 _TOKENS = 2048  # in a batch: enough to keep the products efficient
 _SLOTS = 8192  # with padding, which the reference's attention adds
+_MOST_UNKNOWN = 0.25  # of the tokens, before a warning
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,18 +40,27 @@ def lengths_in(*items: Item) -> list[int]:
 
 
 class CutCounter:
-    """Nothing is truncated silently."""
+    """Nothing is truncated silently, and no text is silently lost to [UNK]."""
 
     def __init__(self, max_length: int) -> None:
         self.max_length, self.seen, self.cut = max_length, 0, 0
+        self.tokens, self.unknown = 0, 0
 
     def count(self, items: Sequence[Item]) -> None:
         self.seen += 1
         self.cut += any(encoding.cut for item in items for encoding in item.encodings)
+        for encoding in (encoding for item in items for encoding in item.encodings):
+            self.tokens += len(encoding.ids) - encoding.offsets.count((0, 0))
+            self.unknown += encoding.tokens.count("[UNK]") + encoding.tokens.count("<unk>")
 
     def report(self, what: str) -> None:
         if self.cut:
             log.warning(
                 f"{self.cut:,} of {self.seen:,} {what} were too long, and were cut to fit "
                 f"{self.max_length} tokens (--max-length)."
+            )
+        if self.unknown > _MOST_UNKNOWN * self.tokens > 0:
+            log.warning(
+                f"{self.unknown / self.tokens:.0%} of the tokens of the {what} are [UNK], which "
+                "the model cannot read; choose a --model for their language."
             )

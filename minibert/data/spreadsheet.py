@@ -33,7 +33,9 @@ def lines_of(rows: Iterable[Mapping[str, Any]]) -> Iterator[list[Any]]:
         if index == 0:
             yield list(row)
         yield [
-            json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
+            json.dumps(cell, ensure_ascii=False, default=str)
+            if isinstance(cell, list | dict)
+            else cell
             for cell in row.values()
         ]
 

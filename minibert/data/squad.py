@@ -5,15 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from minibert.data.columns import Columns
+from minibert.data.columns import Columns, Roles
 from minibert.data.examples import Example, table_examples
 from minibert.data.tables import is_json_lines, open_table
-from minibert.data.text_files import TextFile
+from minibert.data.text_files import LONGEST_LINE, TextFile, too_long
+from minibert.data.unpacking import kind_of
 from minibert.messages import MinibertError, quoted
 
 
 def read_questions(path: Path, columns: Columns, labelled: bool) -> Iterator[Example]:
-    if path.suffix.lower() == ".json" and not is_json_lines(file := TextFile(path)):
+    file = TextFile(path, columns) if kind_of(path) == ".json" else None
+    if file and not is_json_lines(file):
         document = file.json()
         articles = document.get("data") if isinstance(document, dict) else document
         if isinstance(articles, list) and any(
@@ -21,7 +23,8 @@ def read_questions(path: Path, columns: Columns, labelled: bool) -> Iterator[Exa
         ):
             return _read_squad(path, articles, labelled)
     # An empty answer marks a question that has none, so the label is not a "needed" cell.
-    examples = table_examples(open_table(path), columns, ["text", "pair"], ["label"])
+    table = open_table(file or path, columns)
+    examples = table_examples(table, columns, Roles(["text", "pair"], ["label"]))
     return (replace(e, label=_answers(e.label, e)) if labelled else e for e in examples)
 
 
@@ -34,6 +37,8 @@ def _read_squad(path: Path, articles: list[Any], labelled: bool) -> Iterator[Exa
                 for entry in paragraph["qas"]:
                     where = f"{path}, article {number}, question {entry.get('id', '')}".rstrip()
                     question, passage = entry["question"].strip(), paragraph["context"] + ""
+                    if len(question) + len(passage) > LONGEST_LINE:
+                        raise too_long(where)
                     row = {"id": entry.get("id", ""), "title": article.get("title", "")}
                     row |= {"question": question, "context": passage}
                     example = Example(question, passage, where=where, row=row)

@@ -1,26 +1,31 @@
-"""One view of every kind of table: CSV, TSV, Excel, JSON and JSON Lines."""
+"""One view of every kind of table: CSV, TSV, Excel, Parquet, JSON and JSON Lines."""
 
 import json
 import math
-import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from minibert.data.delimited import Delimited
-from minibert.data.text_files import TextFile, parse_json, require_file
-from minibert.messages import MinibertError, listed, log
+from minibert.data.names import KNOWN_NAMES, Columns, name_key, named_columns
+from minibert.data.parquet import parquet_rows
+from minibert.data.text_files import LONGEST_LINE, TextFile, parse_json, require_file, too_long
+from minibert.data.unpacking import kind_of
+from minibert.data.workbooks import choose_sheet, sheet_rows
+from minibert.messages import MinibertError
 
-Cell = str | list[Any] | dict[str, Any]  # only JSON has more than text
+Cell = str | list[Any] | dict[str, Any]  # only JSON and Parquet have more than text
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", *JSON_SUFFIXES)
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", *JSON_SUFFIXES)
 
 
 @dataclass(frozen=True)
 class Row:
     where: str  # the file and the line, for messages
     cells: list[Cell]
+    values: list[Any]  # the cells before their spaces were stripped
+    after_blank: bool
 
 
 @dataclass(frozen=True)
@@ -33,20 +38,37 @@ class Table:
 
     def __iter__(self) -> Iterator[Row]:
         """Every row that is not blank, with titles and the header."""
+        after_blank = False
         for number, values in self._rows():
-            cells = [as_cell(value) for value in values]
+            cells, where = [as_cell(v) for v in values], f"{self.path}, {self.unit} {number}"
+            if any(len(str(cell)) > LONGEST_LINE for cell in cells):
+                raise too_long(where)
             if any(cells):
-                yield Row(f"{self.path}, {self.unit} {number}", cells)
+                yield Row(where, cells, values, after_blank)
+            after_blank = not any(cells)
 
 
-def open_table(path: Path) -> Table:
+def open_table(
+    source: Path | TextFile, columns: Columns | None = None, known: Collection[str] = KNOWN_NAMES
+) -> Table:
+    """Of a workbook, the sheet is the one in `columns`, or one whose header has `known` names."""
+    if isinstance(source, TextFile):
+        return _open_text(source)
+    require_file(path := source)
     if path.suffix.lower() == ".xlsx":
-        return _open_workbook(path)
-    file = TextFile(path)
-    if path.suffix.lower() in JSON_SUFFIXES:
+        given = {name_key(name) for some in named_columns(columns or {}).values() for name in some}
+        sheet = choose_sheet(path, columns, {*known, *given})
+        return Table(path, lambda: sheet_rows(path, sheet), "row")
+    if path.suffix.lower() == ".parquet":
+        return Table(path, lambda: parquet_rows(path), "row", has_keys=True)
+    return _open_text(TextFile(path, columns))
+
+
+def _open_text(file: TextFile) -> Table:
+    if kind_of(file.path) in JSON_SUFFIXES:
         return _open_json(file)
     rows = Delimited(file)
-    return Table(path, lambda: rows, semicolons=rows.delimiter == ";")
+    return Table(file.path, lambda: rows, semicolons=rows.delimiter == ";")
 
 
 def as_cell(value: Any) -> Cell:
@@ -61,12 +83,12 @@ def as_cell(value: Any) -> Cell:
 
 def is_json_lines(file: TextFile) -> bool:
     """Does the first line hold a whole object, with more lines to come?"""
-    lines = (line.strip() for _, line in file if line.strip())
-    first = next(lines, "")
-    if file.path.suffix.lower() != ".json":
-        return not first.startswith("[")
+    start = file.text(LONGEST_LINE + 1000).lstrip()  # a whole document may be one longer line
+    if kind_of(file.path) != ".json":
+        return not start.startswith("[")
+    first, _, rest = start.partition("\n")
     try:
-        return isinstance(json.loads(first), dict) and any(lines)
+        return bool(rest.strip()) and isinstance(json.loads(first), dict)
     except (ValueError, RecursionError):
         return False
 
@@ -88,6 +110,8 @@ def _open_json(file: TextFile) -> Table:
                 raise MinibertError(
                     f'{file.path}, {unit} {number} should be an object such as {{"text": "..."}}.'
                 )
+            if isinstance(asked := record.get("question"), dict) and "stem" in asked:  # as in ARC
+                record = record | asked | {"question": asked["stem"]}
             yield number, record
 
     def rows() -> Iterator[tuple[int, list[Any]]]:
@@ -104,27 +128,3 @@ def _records_in(document: dict[str, Any]) -> list[dict[str, Any]]:
     if len(lengths) != 1 or 0 in lengths or {"tokens", "words"} & document.keys():
         return [document]
     return [dict(zip(document, row)) for row in zip(*document.values())]
-
-
-def _open_workbook(path: Path) -> Table:
-    import openpyxl
-
-    def sheet_rows(name: str | None) -> Iterator[Any]:
-        """A sheet's numbered rows; without a name, the names of the sheets that hold anything."""
-        try:
-            with path.open("rb") as file:
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-                for sheet in book.worksheets:
-                    sheet.reset_dimensions()  # some writers record too small a size
-                    if sheet.title == name:
-                        yield from enumerate(map(list, sheet.values), 1)
-                    elif name is None and any(any(row) for row in sheet.values):
-                        yield sheet.title
-        except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
-            raise MinibertError(f"{path} is not a whole Excel workbook ({error}).") from None
-
-    require_file(path)
-    names = list(sheet_rows(None))
-    if len(names) > 1:
-        log.warning(f"{path}: reading the sheet {names[0]!r} and not {listed(names[1:])}.")
-    return Table(path, lambda: sheet_rows(names[0]) if names else [], "row")

@@ -1,54 +1,102 @@
 """Read text files as people really save them, a line at a time."""
 
 import codecs
+import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from minibert.messages import MinibertError, log
+from minibert.data.names import Columns
+from minibert.data.unpacking import open_bytes, require_whole
+from minibert.messages import MinibertError, log, quoted
 
-LONGEST_LINE = 10_000_000  # characters
-_BLOCK = 1 << 20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or an Office file",
-    b"\x1f\x8b": "compressed with gzip",
-    b"%PDF": "a PDF",
-    b"\xd0\xcf\x11\xe0": "an old Office file",
-    b"PAR1": "a Parquet file",
-}
+LONGEST_LINE = 10_000_000  # characters; also of a table's cell
+_BLOCK = 1 << 16
+_FAULT = "\udfff"  # stands for bytes that do not decode, so that their line can be named
+codecs.register_error("minibert.fault", lambda error: (_FAULT, error.end))
 
 
 class TextFile:
-    """A file whose encoding has been worked out. Iterate over it for (line number, line)."""
+    """A file of text, perhaps gzipped. Iterate over it for (line number, line).
 
-    def __init__(self, path: Path) -> None:
+    A caller that offers --encoding passes its `columns`, where that choice is.
+    """
+
+    def __init__(self, path: Path, columns: Columns | None = None) -> None:
         require_file(path)
+        require_whole(path)
         self.path = path
-        self.encoding = _find_encoding(path)
+        self._remedy = "save it as UTF-8 text" + ", or give --encoding" * (columns is not None)
+        self.encoding = str((columns or {}).get("encoding") or self._detected())
 
     def __iter__(self) -> Iterator[tuple[int, str]]:
-        # Text mode turns CRLF and CR into LF, and unlike splitlines() breaks at nothing else.
-        with self.path.open(encoding=self.encoding) as file:
+        with self._open() as file:
             for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
                 line = line.removesuffix("\n")
                 if len(line) > LONGEST_LINE:
-                    raise MinibertError(
-                        f"{self.path}, line {number} has over {LONGEST_LINE:,} characters; "
-                        "break it into shorter lines."
-                    )
-                yield number, line.removeprefix("\ufeff").removesuffix("\x1a")
+                    raise too_long(f"{self.path}, line {number}")
+                yield number, self._checked(line, number)
+
+    def text(self, most: int = -1) -> str:
+        with self._open() as file:
+            return self._checked(file.read(most), 1)
 
     def json(self) -> Any:
-        return parse_json(self.path.read_text(encoding=self.encoding), self.path)
+        return parse_json(self.text(), self.path)
+
+    @contextmanager
+    def _open(self) -> Iterator[io.TextIOWrapper]:
+        # Text mode turns CRLF and CR into LF, and unlike splitlines() breaks at nothing else.
+        with open_bytes(self.path) as raw:
+            try:
+                file = io.TextIOWrapper(raw, encoding=self.encoding, errors="minibert.fault")
+            except LookupError:
+                raise MinibertError(
+                    f"There is no encoding {quoted(self.encoding)}; give --encoding a name such "
+                    "as utf-8, cp1252 or gb18030."
+                ) from None
+            try:
+                yield file
+            except UnicodeError:  # of the file as a whole, such as UTF-16 without its mark
+                raise MinibertError(
+                    f"{self.path} is not {self.encoding}; {self._remedy}."
+                ) from None
+
+    def _checked(self, text: str, first_line: int) -> str:
+        if (at := text.find(_FAULT)) >= 0:
+            problem = f"is damaged, or is not {self.encoding}"
+        elif first_line <= 100 and (at := text.find("\0")) >= 0:
+            problem = "holds a zero byte, as text does not"
+        if at >= 0:
+            line = first_line + text.count("\n", 0, at)
+            raise MinibertError(f"{self.path}, line {line} {problem}; {self._remedy}.")
+        return text.removeprefix("\ufeff").removesuffix("\x1a")
+
+    def _detected(self) -> str:
+        import chardet
+
+        # chardet reads only so much, and a stretch of ASCII would tell it nothing.
+        with open_bytes(self.path) as file:
+            sample = block = file.read(_BLOCK)
+            while block and block.isascii():
+                block = file.read(_BLOCK)
+            sample = (block or sample) + file.read(2 * _BLOCK)
+        found = chardet.detect(
+            sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
+        )
+        if not found["encoding"] and found["mime_type"] != "application/octet-stream":
+            raise MinibertError(f"{self.path} is {found['mime_type']}, not text; {self._remedy}.")
+        encoding = found["encoding"] or "utf-8"  # chardet names none if there are control codes
+        if not encoding.lower().startswith("utf") and not sample.isascii():
+            shown = re.findall(r".{0,15}[^\0-\x7f].{0,25}", sample.decode(encoding, "replace"))
+            log.warning(
+                f"{self.path} is not UTF-8; reading it as {encoding}, which gives "
+                f"{quoted(''.join(shown[:1]))}. If that is wrong, {self._remedy}."
+            )
+        return encoding
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
@@ -59,58 +107,11 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         raise MinibertError(f"{path}, line {line} is not valid JSON: {cause}.") from None
 
 
+def too_long(where: str) -> MinibertError:
+    return MinibertError(f"{where} has over {LONGEST_LINE:,} characters; break it into parts.")
+
+
 def require_file(path: Path) -> None:
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
         raise MinibertError(f"{path} {problem}; check the path.")
-
-
-def _find_encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        head = file.read(_BLOCK)
-    for magic, kind in _NOT_TEXT.items():
-        if head.startswith(magic):
-            raise MinibertError(f"{path} is {kind}, not text; unpack it, or save it as UTF-8 text.")
-    encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and 0 in head:  # UTF-16 without a mark, or no text at all
-        even, odd = head[::2].count(0), head[1::2].count(0)
-        if max(even, odd) < len(head) / 100 or min(even, odd) > max(even, odd) / 4:
-            line = head.count(b"\n", 0, head.index(0)) + 1
-            raise MinibertError(f"{path}, line {line} holds a zero byte: it is not a text file.")
-        encoding = "utf-16-be" if even > odd else "utf-16-le"
-    line, block = _first_fault(path, encoding)
-    if not line:
-        return encoding
-    guess = _guess_legacy_encoding(block) if encoding == "utf-8" else None
-    if guess and not _first_fault(path, guess)[0]:
-        log.warning(f"{path} is not UTF-8; reading it as {guess}.")
-        return guess
-    raise MinibertError(
-        f"{path}, line {line} is damaged or in an unknown encoding; save the file as UTF-8."
-    )
-
-
-def _first_fault(path: Path, encoding: str) -> tuple[int, bytes]:
-    """The first line that does not decode (0 if all do), and the bytes around it."""
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    with path.open("rb") as file:
-        while True:
-            block = file.read(_BLOCK)
-            try:
-                line += decoder.decode(block, final=not block).count("\n")
-            except UnicodeDecodeError as error:
-                return line + error.object.count(b"\n", 0, error.start), block
-            if not block:
-                return 0, b""
-
-
-def _guess_legacy_encoding(block: bytes) -> str | None:
-    """Both decode almost anything, so go by how the bytes above 127 are grouped."""
-    runs = re.findall(rb"[\x80-\xff]+", block)
-    size = sum(map(len, runs))
-    if sum(len(run) for run in runs if "\ufffd" not in run.decode("utf-8", "replace")) >= size / 2:
-        return None  # UTF-8 after all, with some damage
-    if sum(len(run) for run in runs if len(run) <= 3) > 0.8 * size:
-        return "Windows-1252"  # accents and curly quotes, one or two among ASCII letters
-    chinese = block.decode("gb18030", "replace").encode("gb2312", "ignore")
-    return "GB18030" if sum(byte > 127 for byte in chinese) > 0.7 * size else None

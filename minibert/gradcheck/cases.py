@@ -79,3 +79,4 @@ def operation_cases(sizes: Sizes, seed: int = 0) -> Iterator[Case]:
     yield case("local_attention", qkv, lengths, a, 1 + t // 5, noise(n))
     yield case("rotary", x(n, 6 * h), rng.integers(8192, size=n), a, 100)  # heads of an even size
     yield case("geglu", 2 * sizes.spread * x(n, 2 * f))
+    yield case("sigmoid_cross_entropy", logits, targets=x(n, f) > 0, count=n * f + 3)

@@ -20,6 +20,7 @@ from minibert.ops.matmul import matmul
 from minibert.ops.relu import relu
 from minibert.ops.rotary import rotary
 from minibert.ops.rows import take_rows
+from minibert.ops.sigmoid_cross_entropy import sigmoid_cross_entropy
 from minibert.ops.softmax import softmax
 from minibert.ops.squared_error import squared_error
 from minibert.ops.tanh import tanh
@@ -47,6 +48,7 @@ __all__ = [
     "relu",
     "rotary",
     "scaled_dot_product_attention",
+    "sigmoid_cross_entropy",
     "softmax",
     "squared_error",
     "take_rows",

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minibert.plots.style import BLUE, GREY, new_figure, short
+from minibert.data.cells import natural_order
+from minibert.plots.style import BLUE, GREY, ORANGE, new_figure, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,7 +53,8 @@ def confusion_matrix(
     """Counts, shaded by their share of the row. Of many classes, the commonest are shown."""
     counts = Counter(zip(true, predicted, strict=True))
     sides = [[*true, *predicted]] * 2 if square else [true, predicted]
-    rows, columns = (sorted(dict(Counter(side).most_common(_MOST_CLASSES))) for side in sides)
+    commonest = (dict(Counter(side).most_common(_MOST_CLASSES)) for side in sides)
+    rows, columns = (sorted(names, key=natural_order) for names in commonest)
     matrix = np.array([[counts[row, column] for column in columns] for row in rows])
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
     with new_figure(3.5 + 0.45 * len(columns), 2.5 + 0.35 * len(rows)) as figure:
@@ -68,6 +70,26 @@ def confusion_matrix(
         axes.set_yticks(range(len(rows)), [short(name) for name in rows])
         some = f", {_MOST_CLASSES} commonest classes" if len({*sides[0]}) > len(rows) else ""
         axes.set(title=f"Held-out results{some}", xlabel="predicted", ylabel="true")
+    return figure
+
+
+def label_scores(per_class: Mapping[str, Mapping[str, float]]) -> "Figure":
+    """Each label's F1, precision and recall, where a text may have several. The commonest first."""
+    names = sorted(per_class, key=lambda name: -per_class[name]["count"])[:_MOST_CLASSES]
+    f1, precision, recall = (
+        [per_class[name][score] for name in names] for score in ("f1", "precision", "recall")
+    )
+    rows = range(len(names))
+    with new_figure(6.5, 1.8 + 0.24 * len(names)) as figure:
+        axes = figure.subplots()
+        axes.barh(rows, f1, color=BLUE, alpha=0.35, label="F1")
+        axes.plot(precision, rows, "o", color=BLUE, ms=5, clip_on=False, label="precision")
+        axes.plot(recall, rows, "^", color=ORANGE, ms=5, clip_on=False, label="recall")
+        axes.set_yticks(rows, [f"{short(name)} ({per_class[name]['count']:,})" for name in names])
+        some = f", {_MOST_CLASSES} commonest labels" if len(per_class) > len(names) else ""
+        axes.set(title=f"Held-out results{some}", xlim=(0, 1), ylim=(len(names) - 0.4, -0.6))
+        axes.set(xlabel="score", ylabel="label (texts that have it)")
+        figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 

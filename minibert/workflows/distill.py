@@ -12,6 +12,7 @@ from minibert.backends import current_backend
 from minibert.checkpoints.folders import as_model
 from minibert.data.columns import Columns
 from minibert.data.files import PathLike
+from minibert.data.names import with_encoding
 from minibert.messages import MinibertError, log
 from minibert.model.batch import Batch
 from minibert.model.config import Config
@@ -46,6 +47,7 @@ def distill(
     dev: Data | None = None,
     output: PathLike | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     temperature: float = 2.0,
     label_weight: float = 1.0,
     soft_weight: float = 1.0,
@@ -68,6 +70,7 @@ def distill(
             "The teacher must be fine-tuned for classify, regress, tag, qa or choose; "
             "use `finetune` first."
         )
+    columns = with_encoding(columns, encoding)
     examples = labelled_examples(task.name, train, "train", columns)
     examples, held_out = training_and_dev(task, examples, dev, columns, settings.seed)
     if task.name == "tag" and (new := {t for e in examples for t in e.label} - {*task.labels}):

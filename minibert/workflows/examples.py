@@ -10,6 +10,7 @@ from minibert.data.columns import Columns
 from minibert.data.datasets import find_data
 from minibert.data.examples import Example
 from minibert.data.files import PathLike
+from minibert.data.names import with_encoding
 from minibert.messages import MinibertError, log
 from minibert.randomness import generator
 from minibert.workflows.tasks.built_in import BuiltInTask, same_text
@@ -27,14 +28,45 @@ def read_data(
     *,
     columns: Columns | None = None,
     labelled: bool = True,
+    encoding: str | None = None,
 ) -> Iterator[Example]:
-    """The examples in a file, or in one split of a named data set.
+    """The examples in a file or folder, or in one split of a named data set.
 
-    `columns` places what is not found by itself: {"text": "review", "label": 3}.
+    `columns` places what is not found by itself: {"text": "review", "label": 3}, and a
+    workbook's {"sheet": "May"}. `encoding` overrules the one that is detected. The examples are
+    read as they are needed, once: make a list of them to use them twice.
     """
     reader = task_class(task)
-    source = find_data(data, task, split, columns)
-    return filter(source.keeps, reader.read(source.path, source.columns, labelled))
+    source = find_data(data, task, split, with_encoding(columns, encoding))
+    return _Once(source.select(reader.read(source.path, source.columns, labelled)), str(data))
+
+
+class _Once(Iterator[Example]):
+    """An iterator that says so if it is gone through a second time, rather than seem empty.
+
+    Taking it in parts, with `next` or `islice`, is no second time.
+    """
+
+    def __init__(self, examples: Iterator[Example], name: str) -> None:
+        self._name, self._parts, self._finished = name, 0, False
+        self._examples = self._noting_the_end(examples)
+
+    def __iter__(self) -> Iterator[Example]:
+        if self._finished and self._parts == 1:
+            raise MinibertError(
+                f"The examples of {self._name} have been read already; to use them twice, keep "
+                "them in a list: list(read_data(...))."
+            )
+        self._parts += 1
+        return self._examples
+
+    def __next__(self) -> Example:
+        self._parts += 1
+        return next(self._examples)
+
+    def _noting_the_end(self, examples: Iterator[Example]) -> Iterator[Example]:
+        yield from examples
+        self._finished = True
 
 
 def labelled_examples(task: str, data: Data, split: str, columns: Columns | None) -> list[Example]:
@@ -71,7 +103,8 @@ def hold_out(
     groups: dict[Hashable, Example] = {group_of(example): example for example in examples}
     strata = defaultdict(list)
     for group, example in groups.items():
-        strata[example.label if task.name == "classify" else None].append(group)
+        has_a_class = task.name == "classify" and not isinstance(example.label, list)
+        strata[example.label if has_a_class else None].append(group)
     rng, held = generator(seed, "hold out"), set()
     for members in strata.values():
         held |= {members[i] for i in rng.permutation(len(members))[: (len(members) + 5) // 10]}

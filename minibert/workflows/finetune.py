@@ -18,6 +18,7 @@ from minibert.data.columns import Columns
 from minibert.data.examples import Example
 from minibert.data.files import PathLike
 from minibert.data.items import CutCounter, Item
+from minibert.data.names import with_encoding
 from minibert.messages import MinibertError, listed, log
 from minibert.ops import softmax
 from minibert.training import loop
@@ -49,6 +50,7 @@ def finetune(
     dev: Data | None = None,
     output: PathLike | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     frozen: bool = False,
     settings: Settings = Settings(),
 ) -> Result:
@@ -57,6 +59,7 @@ def finetune(
     Without `dev`, a tenth of `train` is held out. With `frozen`, the encoder stays as it is, and
     the head learns from a mix of its layers (section 5.3).
     """
+    columns = with_encoding(columns, encoding)
     if frozen and (settings.layer_decay != 1 or settings.gradual_unfreezing):
         raise MinibertError(
             "--frozen trains no layers, so it cannot go with --layer-decay or --gradual-unfreezing."

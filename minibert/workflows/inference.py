@@ -10,13 +10,16 @@ from minibert.architectures.model import Model
 from minibert.backends import finite
 from minibert.checkpoints.folders import as_model
 from minibert.data.columns import Columns
+from minibert.data.datasets import is_named
 from minibert.data.examples import Example
 from minibert.data.files import PathLike, require_new
 from minibert.data.items import CutCounter, batches, lengths_in
+from minibert.data.names import with_encoding
 from minibert.data.spreadsheet import write_table
 from minibert.messages import MinibertError, log, progress
 from minibert.training.settings import Settings, sequence_length
 from minibert.workflows.examples import Data, Text, as_examples, labelled_examples, read_data
+from minibert.workflows.tasks.built_in import BuiltInTask
 from minibert.workflows.tasks.qa import THRESHOLD
 from minibert.workflows.tasks.task import Prediction, Task, infer
 
@@ -29,9 +32,13 @@ def predict(
     no_answer_threshold: float | None = None,
 ) -> list[Prediction]:
     """A prediction for each input: a text, a (text, pair) in a list, or an Example."""
-    model = as_model(model)
+    model, examples = as_model(model), list(as_examples(texts))
     task = _task_of(model, no_answer_threshold)
-    return [guess for _, guess in predictions(model, task, as_examples(texts), max_length)]
+    if task.name in ("classify", "regress", "tag", "qa") and any(len(e.choices) for e in examples):
+        log.warning(f"Ignoring the choices, which are for choose; this model is for {task.name}.")
+    if task.name in ("tag", "choose") and "pairs" not in task.options:
+        task.options["pairs"] = False  # so that a pair is not dropped without a word
+    return [guess for _, guess in predictions(model, task, examples, max_length)]
 
 
 def predict_file(
@@ -40,12 +47,13 @@ def predict_file(
     output: PathLike,
     *,
     columns: Columns | None = None,
+    encoding: str | None = None,
     overwrite: bool = False,
     max_length: int | None = None,
     no_answer_threshold: float | None = None,
 ) -> None:
     """Write a file's own columns and the predictions to a .csv, .tsv or .xlsx, row by row."""
-    output = Path(output).expanduser()
+    output, columns = Path(output).expanduser(), with_encoding(columns, encoding)
     require_new(output, overwrite)
     results = file_predictions(as_model(model), file, columns, max_length, no_answer_threshold)
     write_table(output, (table_row(*result) for result in results))
@@ -57,14 +65,19 @@ def evaluate(
     *,
     split: str | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     max_length: int | None = None,
     no_answer_threshold: float | None = None,
 ) -> dict[str, Any]:
     """Score a model on labelled data. A named set's default split is "dev"."""
     model = as_model(model)
     task = _task_of(model, no_answer_threshold)
-    if split and isinstance(data, str | os.PathLike) and Path(data).is_file():
-        raise MinibertError(f"--split is for named data sets, and {data} is a file.")
+    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    if split and path and path.exists() and not is_named(data, task.name):
+        raise MinibertError(
+            f"--split is for named data sets, and {data} is your own; leave it out."
+        )
+    columns = with_encoding(columns, encoding)
     examples = task.check(labelled_examples(task.name, data, split or "dev", columns))
     guesses = [guess for _, guess in predictions(model, task, examples, max_length, len(examples))]
     return task.score(examples, guesses) | {"examples": len(examples)}
@@ -92,6 +105,7 @@ def predictions(
     max_length: int | None = None,
     total: int | None = None,
 ) -> Iterator[tuple[Example, Prediction]]:
+    """With `total`, the examples are a set to be scored, and only what scores need is given."""
     default = task.max_length if task.name == "qa" else model.config.positions
     cuts = CutCounter(length_limit(model, max_length, default))
     examples = _as_in_training(examples, task.options.get("pairs"))
@@ -104,7 +118,10 @@ def predictions(
         logits = (finite(rows) for batch in windows for rows in infer(task, model, batch))
         for example, items in group:
             cuts.count(items)
-            yield example, task.decode(example, items, [next(logits) for _ in items])
+            prediction = task.decode(example, items, [next(logits) for _ in items])
+            if total and isinstance(task, BuiltInTask):  # a number for each text and each class
+                prediction.pop("probabilities", None)
+            yield example, prediction
     cuts.report("inputs")
 
 

@@ -19,6 +19,7 @@ from minibert.data.corpus import Corpus
 from minibert.data.datasets import find_data
 from minibert.data.documents import sentences, text_files
 from minibert.data.files import PathLike
+from minibert.data.names import named_columns, with_encoding
 from minibert.data.text_files import TextFile
 from minibert.messages import MinibertError, log
 from minibert.model.config import Config
@@ -51,6 +52,7 @@ def pretrain(
     mask_rate: float = 0.15,
     task: str | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     settings: Settings = Settings(),
 ) -> Result:
     """Train a new model of some `size` ("tiny" by default), or a copy of `model`.
@@ -60,6 +62,7 @@ def pretrain(
     `quick_start` gives it first weights that leave the unigram plateau sooner than the paper's.
     With `task`, the corpus is that task's training data, of which only the text is used.
     """
+    columns = with_encoding(columns, encoding)
     if model is not None and (architecture or size or vocab or vocab_size or quick_start):
         raise MinibertError("--model brings its own size, vocabulary and weights; give it alone.")
     if vocab and vocab_size:
@@ -135,9 +138,9 @@ def _reader(
 ) -> Callable[[], Iterator[tuple[int, str]]]:
     """A function that reads the sentences, each with its document's number."""
     if task is None:
-        if columns:
+        if named_columns(columns or {}):
             raise MinibertError("Columns belong to a task's data; add --task, such as classify.")
-        return partial(sentences, corpus_files(corpus, output))
+        return partial(sentences, corpus_files(corpus, output, columns))
     names = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
 
     def read() -> Iterator[tuple[int, str]]:
@@ -150,10 +153,13 @@ def _reader(
 
 
 def corpus_files(
-    corpus: PathLike | Sequence[PathLike], output: Path | None = None
+    corpus: PathLike | Sequence[PathLike],
+    output: Path | None = None,
+    columns: Columns | None = None,
 ) -> list[TextFile]:
     names = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
-    return text_files((find_data(name, "pretrain", "train").path for name in names), output)
+    sources = [find_data(name, "pretrain", "train", columns) for name in names]
+    return [file for s in sources for file in text_files([s.path], output, s.columns)]
 
 
 def _hold_out(documents: Array, next_sentence: bool) -> tuple[Array, Array]:

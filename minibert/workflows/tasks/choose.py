@@ -9,9 +9,10 @@ import numpy as np
 
 from minibert import plots
 from minibert.arrays import Array, Backward, LossBackward
-from minibert.data.columns import Columns
-from minibert.data.examples import Example, read_examples
+from minibert.data.columns import Columns, Roles
+from minibert.data.examples import Example
 from minibert.data.items import Item
+from minibert.data.texts import read_examples
 from minibert.messages import MinibertError, quoted
 from minibert.ops import softmax
 from minibert.tasks.choose import choice_loss, choice_scores
@@ -27,7 +28,7 @@ class Choose(BuiltInTask):
     @classmethod
     def read(cls, path: Path, columns: Columns, labelled: bool) -> Iterable[Example]:
         needed = ["text", "choices", "label"] if labelled else ["text", "choices"]
-        return map(_as_swag_has_it, read_examples(path, columns, needed))
+        return map(_as_swag_has_it, read_examples(path, columns, Roles(needed)))
 
     def check(self, examples: Sequence[Example]) -> list[Example]:
         return [replace(e, label=right) for e, right in zip(examples, _right_choices(examples))]
@@ -93,6 +94,8 @@ def _right_choices(examples: Sequence[Example]) -> list[int]:
             "letter": [chr(ord("A") + i) for i in indices],
             "text": [str(choice) for choice in example.choices],
         }
+        if label not in names["text"] and label.upper() in names["letter"]:
+            label = label.upper()
         fits = {kind: found for kind, found in fits.items() if label in names[kind]}
         if not fits:
             raise MinibertError(

@@ -1,9 +1,9 @@
 """From a tag for each word to entities, and back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from minibert.data.conll import ENTITY_TAG
+from minibert.data.tag_schemes import place_and_type
 
 
 class Entity(NamedTuple):
@@ -12,18 +12,12 @@ class Entity(NamedTuple):
     stop: int
 
 
-def are_entity_tags(tags: Iterable[str]) -> bool:
-    """B-PER, I-PER and O, as against parts of speech."""
-    return all(map(ENTITY_TAG.fullmatch, tags))
-
-
 def entities(tags: Sequence[str]) -> list[Entity]:
-    """Read IOB2, IOB1 or IOBES as CoNLL's scorer does: an I- that continues nothing begins."""
+    """Read any of the usual schemes as CoNLL's scorer does: an I- that continues nothing begins."""
     found: list[Entity] = []
     open_type = None
-    for index, tag in enumerate(tags):
-        place, _, kind = tag.partition("-")
-        if place in "IEL" and kind == open_type:
+    for index, (place, kind) in enumerate(map(place_and_type, tags)):
+        if place in "IE" and kind == open_type:
             found[-1] = found[-1]._replace(stop=index + 1)
         elif place != "O":
             found.append(Entity(kind, index, index + 1))

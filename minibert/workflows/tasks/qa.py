@@ -3,6 +3,7 @@
 import math
 import re
 import string
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -39,6 +40,7 @@ from minibert.workflows.tasks.task import Prediction
 
 LONGEST_QUESTION = 64  # in tokens
 THRESHOLD = "no_answer_threshold"  # the paper's tau. Without it, there is always an answer.
+_UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f])")
 
 
 class QuestionAnswering(BuiltInTask):
@@ -157,8 +159,9 @@ def _matches(
     """SQuAD's exact match and word F1 for each question, against the nearest right answer."""
     matches = []
     for example, prediction in zip(examples, predictions, strict=True):
-        guess = _plain_words(prediction["answer"])
-        answers = [words for text, _ in example.label if (words := _plain_words(text))] or [[]]
+        texts = [text for text, _ in example.label]
+        split = _characters if _UNSPACED.search("".join([example.text, *texts])) else _plain_words
+        guess, answers = split(prediction["answer"]), [*filter(None, map(split, texts))] or [[]]
         shared = [(Counter(guess) & Counter(answer)).total() for answer in answers]
         f1 = max(precision_recall_f1(n, len(guess), len(a))["f1"] for n, a in zip(shared, answers))
         matches.append((1.0, 1.0) if guess in answers else (0.0, f1))
@@ -168,3 +171,10 @@ def _matches(
 def _plain_words(text: str) -> list[str]:
     bare = text.lower().translate(str.maketrans("", "", string.punctuation))
     return re.sub(r"\b(a|an|the)\b", " ", bare).split()
+
+
+def _characters(text: str) -> list[str]:
+    """As in MLQA: each Chinese or Japanese character is a word, and no punctuation counts."""
+    kept = (c for c in text.lower() if c not in string.punctuation)
+    bare = "".join(c for c in kept if not unicodedata.category(c).startswith("P"))
+    return _UNSPACED.sub(r" \1 ", bare).split()

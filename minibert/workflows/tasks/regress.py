@@ -1,21 +1,27 @@
 """Around `minibert/tasks/regress.py`: numbers as people write them, predictions and scores."""
 
+import statistics
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from minibert import plots
 from minibert.arrays import Array, LossBackward
-from minibert.data.columns import Columns
+from minibert.data.columns import Columns, Roles
 from minibert.data.examples import Example, table_examples, with_numeric_labels
 from minibert.data.items import Item
 from minibert.data.tables import open_table
 from minibert.messages import log
 from minibert.tasks.regress import regression_loss
+from minibert.text.tokenizer import Tokenizer
 from minibert.workflows.tasks.built_in import BuiltInTask
 from minibert.workflows.tasks.task import Prediction
+
+# The option [mean, standard deviation] of a model whose head predicts (label - mean) / deviation.
+LABEL_SCALE = "label_scale"
 
 
 class Regress(BuiltInTask):
@@ -25,12 +31,27 @@ class Regress(BuiltInTask):
     def read(cls, path: Path, columns: Columns, labelled: bool) -> Iterable[Example]:
         if not labelled:
             return super().read(path, columns, labelled)
-        table = open_table(path)
-        examples = list(table_examples(table, columns, ["text", "label"], ["pair"]))
+        table = open_table(path, columns)
+        examples = list(table_examples(table, columns, Roles(["text", "label"], ["pair"])))
         return with_numeric_labels(examples, table.semicolons)
+
+    @classmethod
+    def for_examples(cls, examples: Sequence[Example]) -> Self:
+        """A head starts near 0 and takes small steps: it would never get to a rent of 1,200."""
+        labels = [example.label for example in with_numeric_labels(examples)]
+        mean, deviation = statistics.mean(labels), statistics.pstdev(labels)
+        if max(map(abs, labels)) <= 10 and not 0 < deviation < 0.01:
+            return cls()
+        return cls(options={LABEL_SCALE: [mean, deviation or 1.0]})
 
     def check(self, examples: Sequence[Example]) -> list[Example]:
         return with_numeric_labels(examples)
+
+    def prepare(self, example: Example, tokenizer: Tokenizer, max_length: int) -> list[Item]:
+        if LABEL_SCALE in self.options and isinstance(example.label, float):
+            mean, deviation = self.options[LABEL_SCALE]
+            example = replace(example, label=(example.label - mean) / deviation)
+        return super().prepare(example, tokenizer, max_length)
 
     def loss(
         self, logits: Array, items: Sequence[Item], whole: Sequence[Item]
@@ -41,7 +62,8 @@ class Regress(BuiltInTask):
         return None
 
     def decode(self, example: Example, items: Sequence[Item], logits: list[Array]) -> Prediction:
-        return {"score": logits[0].item()}
+        mean, deviation = self.options.get(LABEL_SCALE, (0, 1))
+        return {"score": mean + deviation * logits[0].item()}
 
     def score(
         self, examples: Sequence[Example], predictions: Sequence[Prediction]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -14,9 +13,10 @@ from minibert.architectures.model import Model
 from minibert.architectures.tensors import task_shapes
 from minibert.arrays import Array, Backward, LossBackward, Shape
 from minibert.data.columns import Columns
-from minibert.data.conll import looks_like_conll, read_conll
-from minibert.data.examples import Example, read_examples, with_lists
+from minibert.data.examples import Example
 from minibert.data.items import Item, lengths_in
+from minibert.data.tag_schemes import are_entity_tags
+from minibert.data.tagged import read_tagged
 from minibert.messages import MinibertError, listed, log
 from minibert.model.batch import Batch
 from minibert.model.config import Config
@@ -26,7 +26,8 @@ from minibert.text.internals import layout_of, pieces_by_word
 from minibert.text.tokenizer import Piece, Tokenizer
 from minibert.workflows.tasks import metrics
 from minibert.workflows.tasks.built_in import BuiltInTask
-from minibert.workflows.tasks.entities import are_entity_tags, entities, to_iob2
+from minibert.workflows.tasks.entities import entities
+from minibert.workflows.tasks.tags import as_the_model_has_them, tags_in, tags_to_learn
 from minibert.workflows.tasks.task import Prediction
 
 
@@ -44,18 +45,15 @@ class Tag(BuiltInTask):
 
     @classmethod
     def read(cls, path: Path, columns: Columns, labelled: bool) -> Iterable[Example]:
-        if looks_like_conll(path, labelled):
-            return read_conll(path, columns, labelled)
-        examples = read_examples(path, columns, ["text", "label"] if labelled else ["text"])
-        return map(with_lists, examples)
+        return read_tagged(path, columns, labelled)
 
     @classmethod
     def for_examples(cls, examples: Sequence[Example]) -> Self:
-        return cls(sorted({tag for example in _standard(examples) for tag in example.label}))
+        return cls(tags_to_learn(examples))
 
     def check(self, examples: Sequence[Example]) -> list[Example]:
-        examples = _standard(examples)
-        found = {tag for example in examples for tag in example.label}
+        examples = as_the_model_has_them(examples, self.labels)
+        found = tags_in(examples)
         if not (found & set(self.labels)) - {"O"} and found != {"O"}:
             raise MinibertError(
                 f"The data's tags ({listed(sorted(found), 5)}) are unknown labels to the model, "
@@ -113,7 +111,7 @@ class Tag(BuiltInTask):
         true_tags, predicted_tags = _word_tags(examples, predictions)
         by_word = metrics.class_scores(true_tags, predicted_tags)
         scores = {name: by_word[name] for name in ("accuracy", "majority_baseline", "per_class")}
-        if not are_entity_tags({*self.labels, *true_tags}):
+        if not (are_entity_tags(self.labels) and are_entity_tags({"O", *true_tags})):
             return scores
         true = {(i, x) for i, example in enumerate(examples) for x in entities(example.label)}
         found = {(i, x) for i, guess in enumerate(predictions) for x in entities(guess["tags"])}
@@ -136,20 +134,6 @@ def _word_tags(
     examples: Sequence[Example], predictions: Sequence[Prediction]
 ) -> tuple[list[str], list[str]]:
     return [t for e in examples for t in e.label], [t for p in predictions for t in p["tags"]]
-
-
-def _standard(examples: Sequence[Example]) -> list[Example]:
-    """A list of words and a list of as many tags, in IOB2 if they mark entities."""
-    result = []
-    for example in examples:
-        words, tags = example.words or example.text.split(), example.label
-        tags = [str(tag) for tag in tags] if isinstance(tags, list | tuple) else str(tags).split()
-        if len(words) != len(tags):
-            raise MinibertError(f"{example.where} has {len(words)} words but {len(tags)} tags.")
-        result.append(replace(example, words=words, label=tags))
-    if are_entity_tags({tag for example in result for tag in example.label}):
-        return [replace(example, label=to_iob2(example.label)) for example in result]
-    return result
 
 
 def _split(

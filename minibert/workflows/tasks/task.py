@@ -12,9 +12,10 @@ from minibert.architectures.model import Model
 from minibert.architectures.tensors import LAYER_MIX, sentence_shapes
 from minibert.arrays import Array, Backward, LossBackward, Shape
 from minibert.backends import to_host
-from minibert.data.columns import Columns
-from minibert.data.examples import Example, read_examples
+from minibert.data.columns import Columns, Roles
+from minibert.data.examples import Example
 from minibert.data.items import Item
+from minibert.data.texts import read_examples
 from minibert.messages import MinibertError, listed
 from minibert.model.batch import Batch
 from minibert.model.config import Config
@@ -67,7 +68,8 @@ class Task(ABC):
     @classmethod
     def read(cls, path: Path, columns: Columns, labelled: bool) -> Iterable[Example]:
         """The examples in a file."""
-        return read_examples(path, columns, ["text", "label"] if labelled else ["text"], ["pair"])
+        needed = ["text", "label"] if labelled else ["text"]
+        return read_examples(path, columns, Roles(needed, ["pair"]))
 
     @classmethod
     def for_examples(cls, examples: Sequence[Example]) -> Self:
