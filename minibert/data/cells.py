@@ -9,9 +9,7 @@ _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?"""
 _NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_ITEM})\)")
 _LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})[,\s]*+)*+\]")
 NUMBER = re.compile(r"[-+−]?\d*[.,]?\d+")
-# What a column for one label holds: does the label apply?
-MARKS = dict.fromkeys(["1", "1.0", "1,0", "true", "yes"], True)
-MARKS |= dict.fromkeys(["0", "0.0", "0,0", "false", "no"], False)
+_WORDS_FOR_MARKS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def as_list(cell: Any) -> Any:
@@ -35,6 +33,14 @@ def _flat_list(cell: str) -> list[Any] | None:
     if not _LIST.fullmatch(cell):
         return None
     return [ast.literal_eval(item) for item in re.findall(_ITEM, cell)]
+
+
+def as_mark(cell: object) -> bool | None:
+    """Does a label apply? That is 1 or 0, true or false, yes or no; anything else gives None."""
+    try:
+        return {1.0: True, 0.0: False}.get(float(str(cell).replace(",", ".")))
+    except ValueError:
+        return _WORDS_FOR_MARKS.get(str(cell).casefold())
 
 
 def natural_order(name: object) -> tuple[Any, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from minibert.data.cells import MARKS, NUMBER
+from minibert.data.cells import NUMBER, as_mark
 from minibert.data.tables import Cell
 
 Free = Mapping[int, Sequence[str]]  # the first cells of each column that has no role yet
@@ -28,9 +28,11 @@ def prose_columns(free: Free) -> list[int]:
 
 
 def mark_columns(free: Free, skip: int) -> list[int]:
-    """Those that say only yes or no, as the columns of a table with one for each label do."""
-    filled = {i: {cell.casefold() for cell in cells[skip:] if cell} for i, cells in free.items()}
-    return [i for i, cells in filled.items() if cells and cells <= MARKS.keys()]
+    """Those that say yes or no, all in digits or all in words. A stray cell does not hide one."""
+    filled = {i: [cell for cell in cells[skip:] if cell] for i, cells in free.items()}
+    marks = {i: [cell for cell in filled[i] if as_mark(cell) is not None] for i in free}
+    found = [i for i in free if len(marks[i]) > len(filled[i]) * 2 / 3]
+    return [i for i in found if not marks[i][0].isalpha()] or found
 
 
 def label_column(free: Free, prose: Collection[int]) -> list[int]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from minibert.data.cells import MARKS, as_list
+from minibert.data.cells import as_list, as_mark
 from minibert.data.columns import Columns, Layout, Roles, find_layout
 from minibert.data.tables import Row, Table
 from minibert.messages import MinibertError, log, quoted
@@ -80,9 +80,12 @@ def rows_with_examples(
 def marked(marks: Mapping[str, Any], where: str) -> list[str]:
     """The labels that apply, from a yes or a no for each."""
     for label, mark in marks.items():
-        if str(mark).casefold() not in MARKS:
-            raise MinibertError(f"{where} has {quoted(mark)} for {quoted(label)}; write 1 or 0.")
-    return [label for label, mark in marks.items() if MARKS[str(mark).casefold()]]
+        if as_mark(mark) is None:
+            raise MinibertError(
+                f"{where} has {quoted(mark)} for the label {quoted(label)}; write 1 or 0, or "
+                "name the labels' columns with --label-column."
+            )
+    return [label for label, mark in marks.items() if as_mark(mark)]
 
 
 def _choices(choices: Any, label: Any, where: str) -> dict[str, Any]:
@@ -116,6 +119,8 @@ def with_numeric_labels(examples: Sequence[Example], semicolons: bool = False) -
                 f"{example.where}: the label {text} can be read in two ways; write numbers with a "
                 "decimal point and no thousands separator."
             )
+        if both := re.fullmatch(r"[-+]?\d{1,3}([.,])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+", text):
+            text = text.replace(both[1], "").replace(",", ".")  # 1,200.5 and 1.200,5 are plain
         try:
             number = float(text.replace(",", ".") if decimal_comma else text)
         except ValueError:

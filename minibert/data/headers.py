@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from minibert.data.cells import MARKS, NUMBER
+from minibert.data.cells import NUMBER, as_mark
 from minibert.data.contents import is_prose
 from minibert.data.names import USUAL_NAMES, name_key
 from minibert.data.tables import Row
@@ -35,7 +35,7 @@ def opens_with_names(body: list[Row], roles: Mapping[str, list[int]]) -> bool:
     at = roles.get("label", roles["text"])[0]
     first, *others = ["".join(map(str, row.cells[at : at + 1])) for row in body]
     if len(roles.get("label", ())) > 1:
-        return first.casefold() not in MARKS
+        return as_mark(first) is None
     if not first or first in others or NUMBER.fullmatch(first) or not others:
         return False
     if "label" in roles:

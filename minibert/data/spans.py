@@ -1,11 +1,12 @@
 """From a text with its entities' character spans, as doccano exports it, to words and tags."""
 
 import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from minibert.data.examples import Example
-from minibert.messages import MinibertError, quoted
+from minibert.messages import MinibertError, log, quoted
 from minibert.text.normalizer import Normalizer
 
 
@@ -13,8 +14,27 @@ def are_spans(label: Any) -> bool:
     return isinstance(label, list) and any(isinstance(x, list | tuple | dict) for x in label)
 
 
-def from_spans(example: Example, text: Any) -> Example:
-    """The words are those that `predict` will find, and are also cut where an entity ends."""
+def from_spans(examples: Iterable[tuple[Example, Any]]) -> Iterator[Example]:
+    """Each example comes with its text as it was stored, since the offsets count its spaces too."""
+    cutting = []
+    for example, text in examples:
+        yield (tagged := _tagged(example, text))
+        if len(tagged.words) > len(_words(example.text)):
+            cutting.append(example.where)
+    if cutting:
+        log.warning(
+            f"In {len(cutting):,} text(s), such as {cutting[0]}, an entity begins or ends inside "
+            "a word, where `predict` cannot find it; check the offsets."
+        )
+
+
+def _words(text: str) -> list[str]:
+    """Those that `predict` will find."""
+    normalizer = Normalizer(lowercase=False, strip_accents=False)
+    return [w.text for chunk in normalizer.chunks.findall(text) for w in normalizer.words(chunk)]
+
+
+def _tagged(example: Example, text: Any) -> Example:
     if example.words or not isinstance(example.label, list):
         raise MinibertError(
             f"{example.where} needs a text and a list of its spans, which may be []; see "
@@ -28,12 +48,10 @@ def from_spans(example: Example, text: Any) -> Example:
                 f"{example.where}: the entities {quoted(text[start:end])} and "
                 f"{quoted(text[later:last])} overlap, and a word takes one tag; remove one."
             )
-    normalizer = Normalizer(lowercase=False, strip_accents=False)
     edges = [0, *(edge for start, end, _ in spans for edge in (start, end)), len(text)]
     words, tags = [], []
     for index, (start, end) in enumerate(itertools.pairwise(edges)):
-        chunks = normalizer.chunks.findall(text[start:end])
-        found = [word.text for chunk in chunks for word in normalizer.words(chunk)]
+        found = _words(text[start:end])
         kind = spans[index // 2][2] if index % 2 else None  # every second stretch is an entity
         words += found
         tags += [f"{'I' if i else 'B'}-{kind}" if kind else "O" for i in range(len(found))]

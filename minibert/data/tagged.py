@@ -64,8 +64,7 @@ def _read_table(table: Table, columns: Columns, wanted: Roles) -> Iterator[Examp
     at, labelled = layout.roles["text"][0], "label" in wanted.needed
     labels = [example.label for example in sample]
     if labelled and (any(map(are_spans, labels)) or all(label == [] for label in labels)):
-        # The offsets count the spaces at the start of the text.
-        yield from (from_spans(_with_lists(example), row.values[at]) for row, example in rows)
+        yield from from_spans((_with_lists(example), row.values[at]) for row, example in rows)
     elif _are_words(sample, labelled) and (labelled or name_key(layout.names[at]) in _WORD_NAMES):
         yield from _sentences(rows, sample, labelled)
     else:

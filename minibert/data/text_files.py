@@ -69,7 +69,7 @@ class TextFile:
         if (at := text.find(_FAULT)) >= 0:
             problem = f"is damaged, or is not {self.encoding}"
         elif first_line <= 100 and (at := text.find("\0")) >= 0:
-            problem = "holds a zero byte, as text does not"
+            problem = "holds a zero byte, which text does not have"
         if at >= 0:
             line = first_line + text.count("\n", 0, at)
             raise MinibertError(f"{self.path}, line {line} {problem}; {self._remedy}.")

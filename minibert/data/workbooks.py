@@ -46,7 +46,7 @@ def choose_sheet(path: Path, columns: Columns | None, known: Collection[str]) ->
     first, *others = tops
     for other in others if names_in_header(first) < 2 else ():
         if names_in_header(other) > names_in_header(first) or len(tops[other]) > len(tops[first]):
-            remedy = "name it with --sheet" if columns is not None else "delete the others"
+            remedy = "name it with --sheet" if columns is not None else "save it on its own"
             raise MinibertError(
                 f"{path}: cannot tell which sheet holds the table, among {listed(tops)}; {remedy}."
             )

@@ -50,7 +50,7 @@ def label_key(label: str) -> str:
 
 
 def split_if_joined(rows: list[list[str]]) -> list[list[str]]:
-    """A cell such as "food, price" has two labels if those also occur alone, and one if they do not."""
+    """A cell such as "food, price" has two labels if those also occur alone, and else one."""
     counts = Counter(label for row in rows for label in row)
     joined = {label: parts for label in counts if len(parts := SEPARATORS.split(label)) > 1}
     alone = {label_key(label) for label in counts.keys() - joined.keys()}

@@ -13,6 +13,7 @@ from minibert.arrays import Array, LossBackward
 from minibert.data.columns import Columns, Roles
 from minibert.data.examples import Example, table_examples, with_numeric_labels
 from minibert.data.items import Item
+from minibert.data.names import name_key
 from minibert.data.tables import open_table
 from minibert.messages import log
 from minibert.tasks.regress import regression_loss
@@ -33,6 +34,10 @@ class Regress(BuiltInTask):
             return super().read(path, columns, labelled)
         table = open_table(path, columns)
         examples = list(table_examples(table, columns, Roles(["text", "label"], ["pair"])))
+        if examples and name_key(examples[-1].text) in ("total", "sum", "mean", "average"):
+            log.warning(
+                f"{examples[-1].where} counts as an example; if it sums them up, remove it."
+            )
         return with_numeric_labels(examples, table.semicolons)
 
     @classmethod
