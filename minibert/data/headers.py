@@ -23,9 +23,9 @@ def find_start(rows: list[Row], known: Collection[str]) -> tuple[int, bool]:
                 for i, cell in enumerate(rows[at].cells)
             ) and (count > 1 or not any(map(is_prose, rows[at].cells))):
                 return at, True
-        # A full row is data or the header, unless it is a remark such as "Exported:, Monday".
-        is_remark = str(rows[at].cells[0]).startswith("# ") or max(hits[at:][:5]) > 1
-        if filled[at] >= usual and not is_remark:
+        # A full row is data or the header, unless it is a remark above a plainer header.
+        plainer = any(n + row.after_blank > 1 for n, row in zip(hits[at:], rows[at : at + 5]))
+        if filled[at] >= usual and not plainer and not str(rows[at].cells[0]).startswith("# "):
             break
     return next(at for at, count in enumerate(filled) if count >= min(usual, 2)), False
 

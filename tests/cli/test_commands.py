@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import minibert
 from minibert.cli import main
 from tests.helpers import SAMPLES
 
@@ -18,6 +19,7 @@ def run(capsys, folder, tmp_path, monkeypatch):
             )
         out, err = capsys.readouterr()
         assert stop.value.code == status, err
+        run.said = err
         return err if status == 2 else json.loads(out) if "--json" in command else out
 
     return run
@@ -94,6 +96,8 @@ def test_the_demo_runs_again_beside_its_last_output(run, tmp_path):
         ("predict --model M a", [], "not been fine-tuned"),
         ("embed --model M --output e.npy", [""], "is empty"),
         ("embed --model M --output e.npy --layers 7 a", [], "--layers"),
+        ("embed --model M --output e.npy --layers 1,9-12 a", [], "--layers has 9-12"),
+        ("embed --model M --output e.npy --layers 0,2-1 a", [], "--layers takes"),
         ("tokenize --model M", [], "TEXT or --file"),
         ("finetune sing --train sample --output o", [], "no task"),
         ("finetune tag --train sample --model M --output M", [], "already holds a model"),
@@ -123,3 +127,39 @@ def test_the_relatives_commands(run, tmp_path, monkeypatch):
     assert scores["tag"] == run("evaluate --model m/tag --data sample --backend numpy --json")
     scores = run(f"distill --teacher m/tag --train sample --dev sample --output d {flags} --json")
     assert scores["parameters"] < scores["teacher_parameters"] and "f1" in scores
+
+
+def test_the_version(run):
+    assert run("--version") == f"minibert {minibert.__version__}\n"
+
+
+def test_no_flag_is_dropped_without_a_word(run, tmp_path):
+    run("embed --model M --backend numpy --output e.npy --layers 1 --layers 2 --text-column x a")
+    assert "--layers was given 2 times" in run.said and "Ignoring --text-column" in run.said
+
+
+def test_every_command_that_reads_files_takes_an_encoding(run, tmp_path, no_figures):
+    """No detector could know that these bytes are KOI8-U, in which they spell "є"."""
+    rows = "".join(f"warm soup {n},{n % 2},{n % 3 // 2}\n" for n in range(6))
+    (tmp_path / "a.csv").write_bytes(f"text,є,x\n{rows}".encode("koi8-u"))
+    (tmp_path / "a.txt").write_bytes(("є soup.\n\n" * 40).encode("koi8-u"))
+    once, given = "--steps 1 --backend numpy", "--encoding koi8-u"
+    for command in [
+        f"finetune classify --model M --train a.csv --output c {once}",
+        f"distill --teacher c --train a.csv --output d {once}",
+        f"multitask classify tag --train a.csv --train sample --model M --output m {once}",
+        f"pretrain a.txt --model M --output p --no-next-sentence {once}",
+        f"pretrain a.csv --task classify --model M --output q --no-next-sentence {once}",
+        "evaluate --model c --data a.csv --backend numpy",
+        "predict --model c --file a.csv --output b.csv --backend numpy",
+        "embed --model M --file a.txt --output e.npy --backend numpy",
+        "tokenize --model M --file a.txt",
+        "vocab a.txt --size 30 --output v.txt",
+    ]:
+        run(f"{command} {given}")
+        assert "not UTF-8" not in run.said, command
+    assert "probability_є" in (tmp_path / "b.csv").read_text(encoding="utf-8")
+    assert "є" in (tmp_path / "v.txt").read_text(encoding="utf-8")
+    (guess,) = run("predict --model c --backend numpy --json soup")
+    shown = run("predict --model c --backend numpy soup")
+    assert shown.startswith(guess["labels"][0] if guess["labels"] else "(no label)")

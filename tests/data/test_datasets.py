@@ -73,3 +73,28 @@ def test_a_downloaded_folder_works_offline(served, tmp_path, monkeypatch):
 def test_wrong_names(task, name, split, said):
     with pytest.raises(MinibertError, match=said):
         minibert.read_data(task, name, split)
+
+
+def test_a_set_may_list_its_labels_by_number(served, tmp_path):
+    content, entry = b"text\tlabel\nfine\t0,2\n", datasets.catalogue()["toy"]
+    (tmp_path / "toy.tsv").write_bytes(content)
+    entry["files"]["train"]["sha256"] = hashlib.sha256(content).hexdigest()
+    entry["labels"] = ["joy", "fear", "pride"]
+    (example,) = minibert.read_data("classify", "toy", encoding="utf-16")  # not for a named set
+    assert example.label == ["joy", "pride"]
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "text"),
+    [
+        ("toy", b"text,label\nmine,1\n", "mine"),
+        ("toy/good/1.txt", b"mine", "mine"),
+        ("toy/metrics.jsonl", b"", "fine"),  # --train toy --output toy
+        ("toy/train.tsv", CONTENT, "fine"),  # the folder that `download` wrote
+    ],
+)
+def test_a_users_own_data_comes_before_a_set(served, tmp_path, monkeypatch, file, content, text):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_bytes(content)
+    assert [example.text for example in minibert.read_data("classify", "toy")] == [text]

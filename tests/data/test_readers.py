@@ -36,15 +36,6 @@ CSV = delimited([HEADER, *ROWS])
 RECORDS = [dict(zip(HEADER, row)) for row in ROWS]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(name, content, task="classify", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(minibert.read_data(task, tmp_path / name, **options))
-
-    return read
-
-
 FORMS = {
     "clean.csv": CSV,
     "glue.tsv": TSV,
@@ -127,7 +118,7 @@ def test_decimal_commas(read):
         ("a.csv", 'text,label\na,1\n"b,0\nc,1\n', "classify", "line 3 has a stray or unclosed"),
         ("a.csv", "text,x,y2\na,p,q\nb,q,p\n", "classify", "--label-column"),
         ("a.csv", "text,label,label\na,1,2\n", "classify", "2 columns called"),
-        ("a.csv", "text,label\né é,1\n".encode() + b"\xff,0\n", "classify", "line 3 is damaged"),
+        ("a.csv", "text,label\né é,1\nb,é".encode()[:-1], "classify", "line 3 is damaged"),
         ("a.csv", b"\x1f\x8b...", "classify", "gzip"),
         ("a.xlsx", "text,label", "classify", "not a whole Excel"),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"text"\n', "classify", "line 2 is not valid JSON"),

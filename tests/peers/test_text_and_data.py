@@ -1,4 +1,5 @@
 import functools
+import json
 import unicodedata
 
 import numpy as np
@@ -13,6 +14,7 @@ from minibert.data.datasets import catalogue, find_data
 from minibert.data.text_files import TextFile
 from minibert.workflows.tasks.classify import Classify
 from minibert.workflows.tasks.tag import Tag
+from tests.helpers import assert_close
 
 pytestmark = pytest.mark.peers
 VOCABULARIES = ["base", "google-bert/bert-base-cased", "chinese"]
@@ -118,3 +120,84 @@ def test_entity_metrics_are_seqevals():
     scores = task.score(examples, [{"tags": row} for row in predicted])
     for name in "precision", "recall", "f1":
         assert scores[name] == pytest.approx(getattr(metrics, f"{name}_score")(true, predicted))
+
+
+@pytest.mark.parametrize(
+    ("scheme", "places"),
+    [("IOB1", "IB"), ("IOE2", "IE"), ("IOBES", "BIES"), ("BILOU", "BILU"), ("BMES", "BMES")],
+)
+@pytest.mark.parametrize("form", ["{place}-{kind}", "{kind}-{place}", "{place}"])
+def test_entity_f1_is_seqevals_in_every_scheme(scheme, places, form):
+    """On random tags, most of them ill-formed. seqeval is given them in the letters it knows."""
+    from seqeval import metrics
+
+    tags = ["O", *sorted({form.format(place=p, kind=k) for p in places for k in ("xx", "yy")})]
+    true, other = np.random.default_rng(0).choice(tags, (2, 200, 8)).tolist()
+    predicted, task = true[:60] + other[60:], Tag(tags)
+    examples = task.check([minibert.Example(words="w" * 8, label=row) for row in true])
+    scores = task.score(examples, [{"tags": row} for row in predicted])
+    letters = str.maketrans("LUM", "ESI")
+    theirs = [[[t.translate(letters) for t in row] for row in side] for side in (true, predicted)]
+    for name in "precision", "recall", "f1":
+        wanted = getattr(metrics, f"{name}_score")(*theirs, suffix=form.startswith("{kind}"))
+        assert 0.3 < scores[name] == pytest.approx(wanted)
+
+
+def test_multi_label_scores_are_scikit_learns():
+    from sklearn import metrics
+
+    names = np.array([*"abcde"])
+    true, wrong = np.random.default_rng(0).random((2, 300, 5)) < [0.5, 0.3, 0.2, 0.1, 0.02]
+    predicted, task = true ^ wrong, Classify(names.tolist(), {"multi_label": True})
+    examples = task.check([minibert.Example(label=names[row].tolist()) for row in true])
+    scores = task.score(examples, [{"labels": names[row].tolist()} for row in predicted])
+    assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(true, predicted))
+    assert scores["f1"] == pytest.approx(metrics.f1_score(true, predicted, average="macro"))
+    for name in "precision", "recall", "f1":
+        theirs = functools.partial(getattr(metrics, f"{name}_score"), true, predicted)
+        assert scores[f"micro_{name}"] == pytest.approx(theirs(average="micro"))
+        assert [x[name] for x in scores["per_class"].values()] == pytest.approx(
+            theirs(average=None)
+        )
+
+
+def test_the_multi_label_loss_is_torchs(torch):
+    rng = np.random.default_rng(0)
+    logits, targets = 9 * rng.standard_normal((6, 5)), rng.integers(2, size=(6, 5))
+    x = torch.tensor(logits, requires_grad=True)
+    theirs = torch.nn.functional.binary_cross_entropy_with_logits(x, torch.tensor(targets).double())
+    theirs.backward()
+    loss, backward = minibert.ops.sigmoid_cross_entropy(logits, targets)
+    assert_close([loss, *backward(1.0).ravel()], [theirs.item(), *x.grad.ravel()], 1e-12)
+
+
+def test_goemotions_has_its_emotions_by_name():
+    examples = list(minibert.read_data("classify", "goemotions", "dev"))
+    task = Classify.for_examples(examples)
+    assert task.multi_label and len(task.labels) == 28
+    assert examples[1].label == ["approval", "neutral"]
+
+
+def test_parquet(tmp_path, monkeypatch):
+    import pyarrow
+    import pyarrow.parquet
+
+    def read(task, names=None, **columns):
+        table = pyarrow.table(columns, metadata=names and {"huggingface": json.dumps(names)})
+        pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+        return [(e.text, e.label) for e in minibert.read_data(task, tmp_path / "a.parquet")]
+
+    assert read("classify", Text=["é", "b"], Label=[[1, 2], []]) == [("é", [1, 2]), ("b", [])]
+    assert read("regress", text=["a", "b"], score=[0.5, 2]) == [("a", 0.5), ("b", 2)]
+    answers = [{"text": ["b"], "answer_start": [2]}]
+    assert read("qa", question=["?"], context=["a b"], answers=answers) == [("?", [("b", 2)])]
+    names = {"info": {"features": {"ner_tags": {"feature": {"names": ["O", "B-x"]}}}}}
+    assert read("tag", names, tokens=[["a", "b"]], ner_tags=[[1, 0]]) == [("a b", ["B-x", "O"])]
+    with pytest.raises(minibert.MinibertError, match="row 2 has no label"):
+        read("classify", text=["a", "b"], label=[1, None])
+    monkeypatch.setattr("minibert.data.unpacking.LARGEST_UNPACKED", 100_000)
+    with pytest.raises(minibert.MinibertError, match="unpacks to over"):
+        read("classify", text=["a" * 1000] * 200, label=[1] * 200)
+    (tmp_path / "a.parquet").write_bytes(b"PAR1 and no more")
+    with pytest.raises(minibert.MinibertError, match="not a whole Parquet"):
+        list(minibert.read_data("classify", tmp_path / "a.parquet"))
