@@ -15,6 +15,7 @@ from minibert.messages import MinibertError, listed, log, quoted
 __all__ = ["Columns", "Layout", "Roles", "find_layout"]
 
 _NUMBERED_CHOICE = re.compile(r"(ending|choice|option)(\d+|[a-h])")
+_ROW_ID = re.compile(r"column \d+|id|index", re.IGNORECASE)
 _PLAINLY_THE_LABEL = ("label", "goldlabel", "labels", "class", "target", "y")
 
 
@@ -141,6 +142,7 @@ class _Search:
                 raise self.cannot_tell("text", [self._shown(i) for i in prose])
         if "label" in missing:
             marks = contents.mark_columns(free, skip=not self.has_header)
+            marks = [i for i in marks if not (self.has_header and _ROW_ID.fullmatch(self.names[i]))]
             named = self.has_header or not set(marks) & set(self._opening_with_a_mark())
             if self.wanted.several_labels and len(marks) > 1 and named:
                 self.roles["label"] = marks

@@ -30,7 +30,14 @@ def read_conll(file: TextFile, columns: Columns, labelled: bool) -> Iterator[Exa
     usual_tag = entity[-1] if entity else 3 if numbered and width == 10 else width - 1
     word_at = _column(columns, "text", int(numbered), width)
     tag_at = _column(columns, "label", usual_tag, width)
-    for sentence in _sentences(file, start):
+    sentences = _sentences(file, start)
+    # The number in front is a word's place, unless it repeats: then it is its sentence's.
+    if numbered and sum(a[0] == b[0] for a, b in itertools.pairwise(rows)) >= len(rows) / 2:
+        runs = (itertools.groupby(some, key=lambda line: line[1][0]) for some in sentences)
+        sentences = (list(lines) for run in runs for _, lines in run)
+    elif len(sample) > 500 and sample[-1][0] - sample[0][0] < len(sample):
+        log.warning(f"{path} is read as one long sentence; put a blank line after each.")
+    for sentence in sentences:
         for number, cells in sentence:
             if len(cells) != width or (labelled and width < 2) or not cells[tag_at]:
                 raise MinibertError(

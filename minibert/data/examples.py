@@ -60,9 +60,11 @@ def rows_with_examples(
         for role, at in layout.roles.items():
             values = [cells[i] for i in at]
             if "" in values and (role in wanted.needed or role == "pair"):
+                may_be_list = wanted.several_labels and role == "label" and len(at) == 1
+                hint = " (with [] if no label applies)" * may_be_list
                 raise MinibertError(
                     f"{row.where} has no {role} in {layout.names[at[values.index('')]]!r}; fill "
-                    "it in, or remove the row."
+                    f"it in{hint}, or remove the row."
                 )
             found[role] = values[0] if len(values) == 1 else values
         if wanted.several_labels and len(at := layout.roles["label"]) > 1:

@@ -51,6 +51,7 @@ def _names_words_and_sentences(line: str) -> bool:
 def _has_a_word_a_line(lines: list[str], labelled: bool) -> bool:
     """Or is it a table or a text, with a sentence on each line?"""
     several_words = sum("\t" in x and all(" " in c for c in x.split("\t")[-2:]) for x in lines)
+    several_words += sum(bool(re.search(r"\]\t\[", line)) for line in lines)  # two lists
     tagged = sum(is_entity_tag(line.split()[-1]) for line in lines) > len(lines) / 2
     delimited = sum("\t" not in x and bool(re.search("[,;|]", x)) for x in lines) > len(lines) / 2
     return several_words <= len(lines) / 4 and (tagged or (labelled and not delimited))

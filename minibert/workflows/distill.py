@@ -34,6 +34,7 @@ from minibert.workflows.finetune import (
 )
 from minibert.workflows.inference import length_limit
 from minibert.workflows.tasks.built_in import BuiltInTask
+from minibert.workflows.tasks.classify import start_at_base_rates
 from minibert.workflows.tasks.task import TASKS, Task
 
 
@@ -83,7 +84,9 @@ def distill(
         lr=settings.lr or tuning_rate(student),
         max_length=settings.max_length or min(max_length, student.config.positions),
     )
-    student = with_head(student, task, False, settings, keep_order=True).to(current_backend().name)
+    student = with_head(student, task, False, settings, keep_order=True)
+    start_at_base_rates(task, examples, student)
+    student = student.to(current_backend().name)
     if attention_weight and not (_attends(student) and _attends(teacher)):
         log.info("Leaving out the attention term, which needs attention in both models.")
         recipe = replace(recipe, attention_weight=0)

@@ -23,6 +23,7 @@ from minibert.workflows.finetune import (
     scores_and_figures,
     tuning_rate,
 )
+from minibert.workflows.tasks.classify import start_at_base_rates
 
 
 @together()
@@ -72,7 +73,8 @@ def multitask(
     shared.purpose = Purpose("multitask", options={"heads": list(tasks)})
 
     purposes, objectives = [], {}
-    for name, (task, examples, _) in data.items():
+    for index, (name, (task, examples, _)) in enumerate(data.items()):
+        start_at_base_rates(task, examples, mt_dnn.with_head(shared, index))
         max_length = sequence_length(settings, config.positions, task.max_length)
         purposes.append(Purpose(task.name, task.labels, max_length, task.options))
         objectives[name] = Supervised(task, prepared_items(task, examples, start, max_length))

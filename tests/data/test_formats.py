@@ -137,6 +137,18 @@ def test_tables_of_tags(read, content):
     assert pairs(examples) == [(["Elm", "Bay"], ["B-x", "I-x"]), (["Fog"], ["O"])]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id\tword\ttag\n1\ta\t1\n1\tb\t0\n2\tc\t0\n2\td\t2\n",
+        "tokens\ttags\n['a','b']\t[1,0]\n['c','d']\t[0,2]\n",
+    ],
+)
+def test_a_tsv_of_tags_that_looks_like_conll(read, content):
+    examples = Tag(["1"]).check(read("a.tsv", content, "tag"))
+    assert pairs(examples) == [(["a", "b"], ["1", "0"]), (["c", "d"], ["0", "2"])]
+
+
 def test_a_word_a_row_to_predict_on(read):
     examples = read("a.csv", "sentence_id,word\n1,Elm\n1,Bay\n2,Fog\n", "tag", labelled=False)
     assert [example.words for example in examples] == [["Elm", "Bay"], ["Fog"]]

@@ -13,7 +13,7 @@ from minibert.plots.results import label_scores
 from minibert.workflows.distillation import Distillation, Recipe
 from minibert.workflows.examples import hold_out
 from minibert.workflows.finetune import Supervised
-from minibert.workflows.tasks.classify import Classify
+from minibert.workflows.tasks.classify import Classify, start_at_base_rates
 from minibert.workflows.tasks.entities import entities
 from minibert.workflows.tasks.qa import QuestionAnswering
 from minibert.workflows.tasks.tag import Tag
@@ -43,7 +43,9 @@ def test_sigmoid_cross_entropy_by_hand_and_at_the_extremes():
         ops.sigmoid_cross_entropy(logits, np.ones(2))
 
 
-def test_several_labels_are_learned_saved_and_drawn(tmp_path):
+def test_several_labels_are_learned_saved_and_drawn(tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("minibert.plots.save", lambda _, path: drawn.append(path.name))
     result = minibert.finetune(
         "classify", EXAMPLES, dev=EXAMPLES, model=fresh(), output=tmp_path, settings=BY_HEART
     )
@@ -52,7 +54,7 @@ def test_several_labels_are_learned_saved_and_drawn(tmp_path):
     assert [guess["labels"] for guess in guesses] == list(TOPICS.values())
     assert sum(guesses[0]["probabilities"].values()) > 1.5
     assert minibert.evaluate(tmp_path, EXAMPLES) == result.metrics and result.metrics["f1"] == 1
-    assert (tmp_path / "labels.png").exists()
+    assert "labels.png" in drawn
 
 
 def test_a_probability_is_a_sigmoid_in_the_models_own_order():
@@ -112,6 +114,9 @@ def test_several_labels_are_exact_under_accumulation(workflow):
         ([[0, 1, 1], np.array([1.0, 0, 0])], [["1", "2"], ["0"]]),
         ([{"x": 1, "y": True}, {"x": 0, "y": 1}], [["x", "y"], ["y"]]),
         (["x", "y", "y; x"], [["x"], ["y"], ["x", "y"]]),
+        (["x", "y", "y#x"], [["x"], ["y"], ["x", "y"]]),
+        (["[x, y]", "[y]"], [["x", "y"], ["y"]]),
+        (["[x]", "[y]"], ["[x]", "[y]"]),
         (["Arts, Culture", "Arts", "Sport"], ["Arts, Culture", "Arts", "Sport"]),
         (["1", "1,5", "5"], ["1", "1,5", "5"]),
         (["100", "100,000", "100.0"], ["100", "100,000", "100"]),
@@ -125,6 +130,16 @@ def test_ways_to_give_labels(labels, wanted):
 def test_a_model_of_one_label_refuses_several():
     with pytest.raises(MinibertError, match="has 2 labels"):
         Classify(["x", "y"]).check(EXAMPLES[:1])
+    with pytest.raises(MinibertError, match="spans"):
+        learned([[[0, 1, "x"]], []])
+
+
+def test_a_new_head_starts_at_each_labels_share_and_a_trained_one_is_kept():
+    task = Classify.for_examples(EXAMPLES)
+    model = minibert.Model.create(CONFIG, TOKENIZER, task.head_shapes(CONFIG))
+    for examples in EXAMPLES, EXAMPLES[:1]:
+        start_at_base_rates(task, examples, model)
+        assert_close(model.parameters["classifier.bias"].value, np.log([1, 1, 2 / 4]), 1e-6)
 
 
 def test_rare_sets_of_labels_are_held_out_too():

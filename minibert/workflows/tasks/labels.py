@@ -8,15 +8,18 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from minibert.data.examples import Example, marked
-from minibert.messages import log, quoted
+from minibert.messages import MinibertError, log, quoted
 
 NO_GOLD = ("-", "-1")  # how SNLI, MultiNLI and Hugging Face's data sets mark a missing label
-SEPARATORS = re.compile(r"\s*[,;|]\s*")
+SEPARATORS = re.compile(r"\s*[,;|]\s*|\b#\b")  # the last is doccano's
 
 
 def labels_of(examples: Sequence[Example]) -> list[list[str]]:
     """Each example's labels: one, unless they came in a list or as {label: 0 or 1}."""
     rows = [[" ".join(str(label).split()) for label in _listed(e)] for e in examples]
+    found = {label for row in rows for label in row}
+    if all(re.fullmatch(r"\[.+\]", x) for x in found) and ([] in rows or "," in "".join(found)):
+        rows = [[x for cell in row for x in SEPARATORS.split(cell[1:-1])] for row in rows]  # [a, b]
     # A spreadsheet may save 1 as 1.0. But 100,000 is not 100, unless there is also a 0,000.
     three_places = any(re.fullmatch(r"0[.,]000", label) for row in rows for label in row)
     whole = re.compile(r"'?(-?\d+)([.,]0+)?" if three_places else r"'?(-?\d+)([.,](?!000$)0+)?")
@@ -33,6 +36,8 @@ def _listed(example: Example) -> Iterable[object]:
     if isinstance(label, np.ndarray):
         return label.ravel().tolist()
     if isinstance(label, list | tuple | set | frozenset):
+        if any(isinstance(one, list | tuple | dict) for one in label):
+            raise MinibertError(f"{example.where} has spans where labels should be; use `tag`.")
         return [one for one in label if one not in ("", None)]
     return [label]
 
