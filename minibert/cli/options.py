@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -148,3 +149,18 @@ def require_one_source(texts: list[str] | None, file: Path | None, about_file: C
     for key in about_file if texts else ():
         name = key if key in ("sheet", "encoding") else f"{key}-column"
         log.warning(f"Ignoring --{name}, which goes with --file.")
+
+
+def parse_layers(text: str, depth: int) -> list[int]:
+    if text == "all":
+        return list(range(depth + 1))
+    layers: list[int] = []
+    for part in text.replace(",", " ").split():
+        match = re.fullmatch(r"([-+]?\d{1,9})(?:-(\d{1,9}))?", part)
+        if not match or (match[2] and not 0 <= int(match[1]) <= int(match[2])):
+            raise MinibertError(f"--layers takes -1, or -1,-2, or 9-12, or all; not {text!r}.")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last > depth:
+            raise MinibertError(f"--layers has {part}, but this model's go from 0 to {depth}.")
+        layers += range(first, last + 1)
+    return layers

@@ -1,7 +1,6 @@
 """Commands that use a model as it is."""
 
 import csv
-import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -92,7 +91,7 @@ def embed(
         vectors = minibert.embed(
             loaded,
             read_examples(file, columns, Roles(["text"])) if file else texts or [],
-            layers=_parse_layers(layers, loaded.config.layers),
+            layers=flag.parse_layers(layers, loaded.config.layers),
             combine=combine,
             pooling=pooling,
             normalize=normalize,
@@ -204,18 +203,3 @@ def download(
     folder = minibert.download(*names or [], output=output)
     log.info("To work offline, set MINIBERT_OFFLINE=1, and MINIBERT_DATA to this folder.")
     out.print_metrics({"folder": str(folder)}, json)
-
-
-def _parse_layers(text: str, depth: int) -> list[int]:
-    if text == "all":
-        return list(range(depth + 1))
-    layers: list[int] = []
-    for part in text.replace(",", " ").split():
-        match = re.fullmatch(r"([-+]?\d{1,9})(?:-(\d{1,9}))?", part)
-        if not match or (match[2] and not 0 <= int(match[1]) <= int(match[2])):
-            raise MinibertError(f"--layers takes -1, or -1,-2, or 9-12, or all; not {text!r}.")
-        first, last = int(match[1]), int(match[2] or match[1])
-        if last > depth:
-            raise MinibertError(f"--layers has {part}, but this model's go from 0 to {depth}.")
-        layers += range(first, last + 1)
-    return layers

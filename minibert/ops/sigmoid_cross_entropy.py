@@ -16,7 +16,8 @@ def sigmoid_cross_entropy(
         raise ValueError(f"the logits have shape {logits.shape}, but the targets {targets.shape}")
     count = count or max(logits.size, 1)
     targets = np.asarray(targets, logits.dtype, like=logits)
-    softplus = np.logaddexp(0, logits)  # log(1 + e^x), without overflow
+    # softplus(x) = log(1 + e^x), in a form that cannot overflow.
+    softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
     # log p = x - softplus and log(1 - p) = -softplus, so the two terms come to:
     loss = (softplus - targets * logits).sum() / count
 
