@@ -36,5 +36,5 @@ def multi_label_loss(logits: Array, applies: Array, count: int) -> tuple[Array, 
 
 def yes_or_no(logits: Array) -> tuple[Array, Backward]:
     """A sigmoid is the softmax of its logit and a zero. From (B, classes) to a row for each."""
-    scores = np.stack([logits, np.zeros_like(logits)], axis=-1).reshape(-1, 2)
+    scores = np.stack([logits, np.zeros_like(logits)]).reshape(2, -1).T
     return scores, lambda dscores: dscores[:, 0].reshape(logits.shape)
