@@ -12,6 +12,7 @@ from minibert.backends import current_backend
 from minibert.checkpoints.folders import as_model
 from minibert.data.columns import Columns
 from minibert.data.files import PathLike
+from minibert.data.names import with_encoding
 from minibert.messages import MinibertError, log
 from minibert.model.batch import Batch
 from minibert.model.config import Config
@@ -33,6 +34,7 @@ from minibert.workflows.finetune import (
 )
 from minibert.workflows.inference import length_limit
 from minibert.workflows.tasks.built_in import BuiltInTask
+from minibert.workflows.tasks.classify import start_at_base_rates
 from minibert.workflows.tasks.task import TASKS, Task
 
 
@@ -46,6 +48,7 @@ def distill(
     dev: Data | None = None,
     output: PathLike | None = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     temperature: float = 2.0,
     label_weight: float = 1.0,
     soft_weight: float = 1.0,
@@ -68,6 +71,7 @@ def distill(
             "The teacher must be fine-tuned for classify, regress, tag, qa or choose; "
             "use `finetune` first."
         )
+    columns = with_encoding(columns, encoding)
     examples = labelled_examples(task.name, train, "train", columns)
     examples, held_out = training_and_dev(task, examples, dev, columns, settings.seed)
     if task.name == "tag" and (new := {t for e in examples for t in e.label} - {*task.labels}):
@@ -80,7 +84,9 @@ def distill(
         lr=settings.lr or tuning_rate(student),
         max_length=settings.max_length or min(max_length, student.config.positions),
     )
-    student = with_head(student, task, False, settings, keep_order=True).to(current_backend().name)
+    student = with_head(student, task, False, settings, keep_order=True)
+    start_at_base_rates(task, examples, student)
+    student = student.to(current_backend().name)
     if attention_weight and not (_attends(student) and _attends(teacher)):
         log.info("Leaving out the attention term, which needs attention in both models.")
         recipe = replace(recipe, attention_weight=0)
