@@ -31,6 +31,12 @@ def finetune(task, model="bert", frozen=False, careful=False, *, output, **chang
     minibert.finetune(task, EXAMPLES[task], output=output, **options)
 
 
+def regress_large(*, output, **changes):
+    examples = [Example("a b", label=450), Example("b", label=1200), Example("ab", label=5200)]
+    options = {"model": STORED / "bert", "settings": settings(**changes)}
+    minibert.finetune("regress", examples, output=output, **options)
+
+
 def pretrain(options, *, output, **changes):
     if "model" not in options:
         options = {"size": SIZE, "vocab": STORED / "bert", **options}
@@ -63,6 +69,7 @@ def subclass(*, output, **changes):
 
 RUNS = {
     **{task: partial(finetune, task) for task in EXAMPLES},
+    "regress-large": regress_large,
     "frozen": partial(finetune, "tag", frozen=True),
     "ulmfit": partial(finetune, "classify", careful=True),
     **{

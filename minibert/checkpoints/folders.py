@@ -24,7 +24,14 @@ from minibert.backends import current_backend, to_host
 from minibert.checkpoints import fitting
 from minibert.checkpoints.formats import format_in, format_of
 from minibert.checkpoints.hub import find_model
-from minibert.checkpoints.purpose import is_sentence_model, own_note, read_purpose, write_purpose
+from minibert.checkpoints.label_scale import output_layer, scaled_tensors, unscale
+from minibert.checkpoints.purpose import (
+    is_sentence_model,
+    own_note,
+    read_purpose,
+    storable_options,
+    write_purpose,
+)
 from minibert.checkpoints.sentence_models import (
     MODULES,
     encoder_folder,
@@ -94,13 +101,17 @@ def load(model: PathLike, *, dtype: DTypeLike = np.float32, backend: str = "nump
     if one_segment and SEGMENTS in parameters:
         with parameters[SEGMENTS].edit() as table:
             table[1:] = table[0]  # so B reads as A does, until fine-tuning tells them apart
-    return model_class(architecture)(config, text.tokenizer, parameters, purpose).to(backend)
+    loaded = model_class(architecture)(config, text.tokenizer, parameters, purpose)
+    unscale(loaded)
+    return loaded.to(backend)
 
 
 def save(model: Model, folder: PathLike) -> None:
     """Write a model into a folder that does not hold one yet."""
     folder = Path(folder).expanduser()
     require_no_model(folder)
+    format_of(model)  # each of these two may refuse, and no folder is made then
+    storable_options(model.purpose.options)
     with sole_writer(folder):
         require_no_model(folder)  # a run may have finished in the meantime
         write_model(model, folder)
@@ -141,6 +152,9 @@ def write_model(
         names.their_name(name, task): names.turned(name, to_host(parameter.value))
         for name, parameter in model.parameters.items()
     }
+    for name, scale in scaled_tensors(model).items():
+        stored_name = names.their_name(name, task)
+        tensors[stored_name] = scale * tensors[stored_name]
     tensors |= {name: to_host(x) for name, x in (extra or {}).items()}
     write_tensors(folder / WEIGHTS, tensors, metadata or {})
 
@@ -177,11 +191,8 @@ def _well_formed(folder: Path) -> Iterator[None]:
 
 
 def _outputs(architecture: Architecture, config: Config, found: Mapping[str, Shape]) -> int:
-    """The size of the stored classifier, from the tensors whose shape depends on that."""
-    one, two = (
-        head_shapes(architecture, config, task_shapes(config, "classify", n)) for n in (1, 2)
-    )
-    return next((found[name][0] for name in one if one[name] != two[name] and found.get(name)), 0)
+    """The size of the stored classifier."""
+    return next((found[n][0] for n in output_layer(architecture, config) if found.get(n)), 0)
 
 
 def _check_shapes(

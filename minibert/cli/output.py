@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from minibert.messages import printable
+from minibert.training.metrics_log import plain
 
 
 def say(*parts: object) -> None:
@@ -15,14 +16,14 @@ def say(*parts: object) -> None:
 
 
 def print_json(content: Any) -> None:
-    print(json.dumps(content, allow_nan=False))
+    print(json.dumps(plain(content), allow_nan=False))
 
 
 def print_json_list(entries: Iterable[Any]) -> None:
     """By way of the disk: memory stays flat, and an error half-way prints no half a document."""
     with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
         for index, entry in enumerate(entries):
-            spool.write(",\n" * (index > 0) + json.dumps(entry, allow_nan=False))
+            spool.write(",\n" * (index > 0) + json.dumps(plain(entry), allow_nan=False))
         spool.seek(0)
         print("[", end="")
         shutil.copyfileobj(spool, sys.stdout)

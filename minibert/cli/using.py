@@ -72,7 +72,9 @@ def embed(
         str, Option(help="Such as -1,-2 or 9-12 or all; 0 is the embeddings.")
     ] = "-1",
     combine: Annotated[str, Option(help="concat or sum, for several layers.")] = "concat",
-    pooling: Annotated[str | None, Option(help="mean, cls, max, or none for each token.")] = None,
+    pooling: Annotated[
+        str | None, Option(help="mean, cls, max, ..., or none for each token.")
+    ] = None,
     normalize: Annotated[bool | None, Option(help="Scale each vector to length 1.")] = None,
     max_length: flag.MaxLength = None,
     text_column: flag.TextColumn = None,

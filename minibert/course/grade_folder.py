@@ -11,6 +11,7 @@ from minibert.course.results import Grades, rounded
 from minibert.course.roster import id_key
 from minibert.course.submissions import Submission
 from minibert.data.files import atomic, write_json, write_text
+from minibert.data.names import name_key
 from minibert.data.spreadsheet import write_table
 from minibert.data.tables import open_table
 from minibert.messages import MinibertError, listed, log, quoted
@@ -67,14 +68,20 @@ def _points_given(path: Path) -> dict[str, float]:
     """What the instructor has typed into an earlier grades.csv."""
     if not path.exists():
         return {}
-    table, points = open_table(path), {}
-    rows = list(table)
-    for row in rows[1:]:
-        cells = dict(zip(map(str, rows[0].cells), map(str, row.cells)))
-        if cells.get(GIVEN) and "student" in cells:
-            if not re.fullmatch(r"[-+]?\d*[.,]?\d+", cells[GIVEN]):
-                raise MinibertError(f"{row.where}: {GIVEN} is {quoted(cells[GIVEN])}, no number.")
-            points[id_key(cells["student"])] = rounded(float(cells[GIVEN].replace(",", ".")))
+    rows, points, given = list(open_table(path)), {}, name_key(GIVEN)
+    keys = [[name_key(cell) for cell in row.cells] for row in rows]
+    at = next((i for i, names in enumerate(keys) if {given, "student"} <= {*names}), None)
+    if at is None and rows:
+        raise MinibertError(
+            f"{path} has no columns student and {GIVEN}, so points typed into it would be lost; "
+            "restore its header, or move the file away."
+        )
+    for row in [] if at is None else rows[at + 1 :]:
+        cells = dict(zip(keys[at or 0], map(str, row.cells)))
+        if cells.get(given) and "student" in cells:
+            if not re.fullmatch(r"[-+]?\d*[.,]?\d+", cells[given]):
+                raise MinibertError(f"{row.where}: {GIVEN} is {quoted(cells[given])}, no number.")
+            points[id_key(cells["student"])] = rounded(float(cells[given].replace(",", ".")))
     return points
 
 

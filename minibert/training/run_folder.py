@@ -14,6 +14,7 @@ from minibert.architectures.tensors import SEGMENTS
 from minibert.backends import current_precision, place, to_host
 from minibert.checkpoints.folders import require_no_model, write_model
 from minibert.checkpoints.formats import format_in, format_of
+from minibert.checkpoints.label_scale import unscale
 from minibert.checkpoints.purpose import storable_options
 from minibert.checkpoints.small_files import read_object
 from minibert.checkpoints.tensors import WEIGHTS, TensorFile
@@ -39,7 +40,9 @@ def weights_hash(model: Model) -> str:
 
 
 def _has_one_segment(model: Model) -> bool:
-    table = to_host(model.parameters[SEGMENTS].value) if SEGMENTS in model.parameters else ()
+    if SEGMENTS not in model.parameters:
+        return False
+    table = to_host(model.parameters[SEGMENTS].value)
     return len(table) > 1 and bool((table[1] == table[0]).all())
 
 
@@ -85,6 +88,11 @@ class RunFolder:
             if error is not None and self._unsaved is not None and self._team.rank == 0:
                 with uninterrupted():
                     rescue(self._unsaved, self.path, error)
+
+    def resumes_a_first_release(self) -> bool:
+        """Did 0.1.0 begin this run? Every rank must ask."""
+        state = TensorFile(self._checkpoint / WEIGHTS).metadata if self.resuming else {}
+        return self._team.any(self.resuming and "the architecture" not in state.get("minibert", ""))
 
     def protect(self, model: Model) -> None:
         """It has taken its last step."""
@@ -223,6 +231,7 @@ class RunFolder:
             with parameter.edit() as value:
                 stored = file.read(file_format.their_name(name, model.purpose.task))
                 value[...] = place(file_format.turned(name, stored))
+        unscale(model)
         guard.optimizer.mean[...] = place(file.read("optimizer.mean"))
         guard.optimizer.square[...] = place(file.read("optimizer.square"))
         self._step = state["step"]

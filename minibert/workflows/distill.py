@@ -28,13 +28,13 @@ from minibert.workflows.finetune import (
     Result,
     prepared_items,
     scores_and_figures,
+    start_bias,
     training_and_dev,
     tuning_rate,
     with_head,
 )
 from minibert.workflows.inference import length_limit
 from minibert.workflows.tasks.built_in import BuiltInTask
-from minibert.workflows.tasks.classify import start_at_base_rates
 from minibert.workflows.tasks.task import TASKS, Task
 
 
@@ -85,8 +85,8 @@ def distill(
         max_length=settings.max_length or min(max_length, student.config.positions),
     )
     student = with_head(student, task, False, settings, keep_order=True)
-    start_at_base_rates(task, examples, student)
     student = student.to(current_backend().name)
+    start_bias(student, task, examples)
     if attention_weight and not (_attends(student) and _attends(teacher)):
         log.info("Leaving out the attention term, which needs attention in both models.")
         recipe = replace(recipe, attention_weight=0)
@@ -96,13 +96,14 @@ def distill(
         student = _rebuilt(student, own | dense_shapes(PROJECTION, *widths), settings.seed)
 
     objective = Distillation(task, prepared_items(task, examples, student), teacher, recipe)
-    loop.train(student, objective, settings, folder)
-    student = _rebuilt(student, own).to(current_backend().name)
-    folder.save_model(student)
-    metrics = scores_and_figures(student, task, held_out, folder.path)
-    for name, whose in ("parameters", student), ("teacher_parameters", teacher):
-        metrics[name] = whose.parameters.flat.value.size
-    folder.finish(metrics)
+    with folder:
+        loop.train(student, objective, settings, folder)
+        student = _rebuilt(student, own).to(current_backend().name)
+        folder.save_model(student)
+        metrics = scores_and_figures(student, task, held_out, folder.path)
+        for name, whose in ("parameters", student), ("teacher_parameters", teacher):
+            metrics[name] = whose.parameters.flat.value.size
+        folder.finish(metrics)
     return Result(student, metrics, folder.history)
 
 

@@ -11,9 +11,10 @@ import numpy as np
 from minibert import plots
 from minibert.architectures.architecture import body_shapes, head_shapes
 from minibert.architectures.model import Model, Purpose
-from minibert.architectures.tensors import LAYER_MIX
+from minibert.architectures.tensors import CLASSIFIER, LAYER_MIX
 from minibert.arrays import Array, LossBackward
 from minibert.checkpoints.folders import as_model
+from minibert.checkpoints.label_scale import LABEL_SCALE, output_layer, scale_of
 from minibert.data.columns import Columns
 from minibert.data.examples import Example
 from minibert.data.files import PathLike
@@ -66,9 +67,10 @@ def finetune(
             "--frozen trains no layers, so it cannot go with --layer-decay or --gradual-unfreezing."
         )
     folder = RunFolder(output, settings)
-    head, examples, held_out = read_task(task, train, dev, columns, settings.seed)
+    head, examples, held_out = read_task(task, train, dev, columns, settings.seed, folder)
 
     model = with_head(as_model(model, move=False), head, frozen, settings)
+    start_bias(model, head, examples)
     rate = _FROZEN_RATE if frozen else tuning_rate(model)
     settings = replace(settings, lr=settings.lr or rate, max_length=model.purpose.max_length)
     fixed = body_shapes(model.architecture, model.config) if frozen else {}
@@ -88,11 +90,13 @@ def tuning_rate(model: Model) -> float:
 
 
 def read_task(
-    name: str, train: Data, dev: Data | None, columns: Columns | None, seed: int
+    name: str, train: Data, dev: Data | None, columns: Columns | None, seed: int, folder: RunFolder
 ) -> tuple[Task, list[Example], list[Example]]:
     """The task with its labels, the examples to train on, and those to score."""
     kind, examples = task_class(name), labelled_examples(name, train, "train", columns)
     task = kind.for_examples(examples)
+    if name == "regress" and folder.resumes_a_first_release():  # which scaled no labels
+        task.options.pop(LABEL_SCALE, None)
     if len(paired := {example.pair is not None for example in examples}) == 1:
         task.options["pairs"] = paired.pop()
     return task, *training_and_dev(task, examples, dev, columns, seed)
@@ -135,7 +139,20 @@ def with_head(
     )
     max_length = sequence_length(settings, config.positions, task.max_length)
     model.purpose = Purpose(task.name, task.labels, max_length, task.options)
+    if before.task == task.name == "regress":  # the same predictions, on the new data's scale
+        for name in output_layer(model.architecture, config):
+            with model.parameters[name].edit() as value:
+                value *= scale_of(before) / scale_of(model.purpose)
     return model
+
+
+def start_bias(model: Model, task: Task, examples: Sequence[Example]) -> None:
+    """Unless the head has been trained before."""
+    bias = model.parameters.get(f"{CLASSIFIER}.bias")
+    first = task.first_bias(examples) if isinstance(task, BuiltInTask) else None
+    if bias is not None and first is not None and not bias.value.any():
+        with bias.edit() as value:
+            value[...] = np.asarray(first, like=value)
 
 
 def prepared_items(

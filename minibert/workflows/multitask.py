@@ -11,6 +11,7 @@ from minibert.checkpoints.folders import as_model, require_no_model, write_model
 from minibert.data.files import PathLike
 from minibert.messages import MinibertError, quoted
 from minibert.training import loop, mt_dnn
+from minibert.training.interrupts import uninterrupted
 from minibert.training.ranks import together
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings, sequence_length
@@ -21,9 +22,9 @@ from minibert.workflows.finetune import (
     prepared_items,
     read_task,
     scores_and_figures,
+    start_bias,
     tuning_rate,
 )
-from minibert.workflows.tasks.classify import start_at_base_rates
 
 
 @together()
@@ -42,7 +43,7 @@ def multitask(
     folder = RunFolder(output, settings)
     _check_names(tasks, folder)
     data = {
-        name: read_task(task, train, dev[0] if dev else None, None, settings.seed)
+        name: read_task(task, train, dev[0] if dev else None, None, settings.seed, folder)
         for name, (task, train, *dev) in tasks.items()
     }
     start = as_model(model, move=False)
@@ -74,24 +75,33 @@ def multitask(
 
     purposes, objectives = [], {}
     for index, (name, (task, examples, _)) in enumerate(data.items()):
-        start_at_base_rates(task, examples, mt_dnn.with_head(shared, index))
+        start_bias(mt_dnn.with_head(shared, index), task, examples)
         max_length = sequence_length(settings, config.positions, task.max_length)
         purposes.append(Purpose(task.name, task.labels, max_length, task.options))
         objectives[name] = Supervised(task, prepared_items(task, examples, start, max_length))
     rate = settings.lr or tuning_rate(start)
-    loop.train(shared, mt_dnn.MultiTask(objectives), replace(settings, lr=rate), folder)
-
-    results = {}
-    for index, (name, (task, _, held_out)) in enumerate(data.items()):
-        own = mt_dnn.with_head(shared, index).parameters
-        single = start.create(config, start.tokenizer, heads[index], start_from=own, dtype=dtype)
-        single.purpose, path = purposes[index], folder.path and folder.path / name
-        if path:
-            write_model(single, path)
-        metrics = scores_and_figures(single.to(current_backend().name), task, held_out, path)
-        results[name] = Result(single, metrics, folder.history)
-    folder.save_model(shared)
-    folder.finish({name: result.metrics for name, result in results.items()})
+    with folder:
+        loop.train(shared, mt_dnn.MultiTask(objectives), replace(settings, lr=rate), folder)
+        singles = {}
+        with uninterrupted():
+            for index, name in enumerate(data):
+                own = mt_dnn.with_head(shared, index).parameters
+                singles[name] = single = start.create(
+                    config, start.tokenizer, heads[index], start_from=own, dtype=dtype
+                )
+                single.purpose = purposes[index]
+                if folder.path:
+                    write_model(single, folder.path / name)
+            folder.save_model(shared)
+        results = {}
+        for name, (task, _, held_out) in data.items():
+            single, path = (
+                singles[name].to(current_backend().name),
+                folder.path and folder.path / name,
+            )
+            metrics = scores_and_figures(single, task, held_out, path)
+            results[name] = Result(single, metrics, folder.history)
+        folder.finish({name: result.metrics for name, result in results.items()})
     return results
 
 

@@ -12,8 +12,8 @@ from minibert.gradcheck.model_cases import CONFIG, TOKENIZER, loss_case, small_m
 from minibert.plots.results import label_scores
 from minibert.workflows.distillation import Distillation, Recipe
 from minibert.workflows.examples import hold_out
-from minibert.workflows.finetune import Supervised
-from minibert.workflows.tasks.classify import Classify, start_at_base_rates
+from minibert.workflows.finetune import Supervised, start_bias
+from minibert.workflows.tasks.classify import Classify
 from minibert.workflows.tasks.entities import entities
 from minibert.workflows.tasks.qa import QuestionAnswering
 from minibert.workflows.tasks.tag import Tag
@@ -138,7 +138,7 @@ def test_a_new_head_starts_at_each_labels_share_and_a_trained_one_is_kept():
     task = Classify.for_examples(EXAMPLES)
     model = minibert.Model.create(CONFIG, TOKENIZER, task.head_shapes(CONFIG))
     for examples in EXAMPLES, EXAMPLES[:1]:
-        start_at_base_rates(task, examples, model)
+        start_bias(model, task, examples)
         assert_close(model.parameters["classifier.bias"].value, np.log([1, 1, 2 / 4]), 1e-6)
 
 

@@ -114,3 +114,18 @@ def test_a_run_leaves_the_users_files_and_does_not_read_its_own(folder, tmp_path
         minibert.pretrain(tmp_path, settings=SETTINGS, **options)
     minibert.pretrain(tmp_path, settings=replace(SETTINGS, resume=True), **options)
     assert [path.name for path in (tmp_path / "out/checkpoint").iterdir()] == [".notes"]
+
+
+def test_a_regression_on_large_numbers_resumes_bit_for_bit(folder, tmp_path, monkeypatch):
+    data = [minibert.Example(f"{n} rooms", label=300.0 * n) for n in range(1, 5)]
+
+    def run(name, **changes):
+        settings = replace(SETTINGS, **changes)
+        minibert.finetune("regress", data, model=folder, output=tmp_path / name, settings=settings)
+
+    run("a")
+    interrupt_at(2, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        run("b")
+    run("b", resume=True)
+    assert weights(tmp_path / "a") == weights(tmp_path / "b")

@@ -1,4 +1,5 @@
 import csv
+import json
 from collections import Counter
 
 import numpy as np
@@ -166,3 +167,26 @@ def test_predictions_keep_the_users_columns_as_text(model, tmp_path):
     assert (cell.value, cell.data_type) == ("=1+1", "s")
     with pytest.raises(MinibertError, match="already exists"):
         minibert.predict_file(model, tmp_path / "in.csv", tmp_path / "in.csv")
+
+
+@pytest.mark.parametrize("labels", [(300, 900, 4100), (1990, 2005, 2020), (1e-4, 3e-4, 8e-4)])
+def test_regression_learns_numbers_of_any_size_and_stores_them_unscaled(
+    labels, model, tmp_path, no_figures
+):
+    texts = ["a shed", "the old mill", "a house on the lake"]
+    data = [Example(text, label=label) for text, label in zip(texts, labels)]
+    settings = Settings(steps=120, lr=5e-3, dropout=0)
+    result = minibert.finetune("regress", data, model=model, output=tmp_path, settings=settings)
+    guesses = minibert.predict(result.model, texts)
+    assert_close([guess["score"] for guess in guesses], labels, 0.05 * np.ptp(labels))
+    assert minibert.predict(tmp_path, texts) == guesses
+
+    data[0] = Example(texts[0], label=-100 * labels[0])  # another scale, and the same head
+    again = minibert.finetune("regress", data, model=tmp_path, settings=Settings(steps=1, lr=1e-30))
+    assert again.model.purpose.options != result.model.purpose.options
+    assert minibert.predict(again.model, texts) == guesses
+
+    config = json.loads((tmp_path / "config.json").read_bytes())
+    del config["minibert"]  # as another library sees it
+    (tmp_path / "config.json").write_text(json.dumps(config), encoding="utf-8")
+    assert minibert.predict(tmp_path, texts) == guesses

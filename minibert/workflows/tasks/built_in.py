@@ -17,6 +17,10 @@ class BuiltInTask(Task):
     ) -> dict[str, Any]:
         """Figures to save with a run, by file name."""
 
+    def first_bias(self, examples: Sequence[Example]) -> Array | None:
+        """Where a new head's bias starts, if zero is far from what these examples call for."""
+        return None
+
     def group(self, example: Example) -> Hashable:
         """Examples of one group are held out together, or not at all."""
         return same_text(example)

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 
 from minibert import plots
-from minibert.architectures.model import Model
 from minibert.arrays import Array, Backward, LossBackward
 from minibert.data.cells import as_list, natural_order
 from minibert.data.columns import Columns, Roles
@@ -24,7 +23,7 @@ from minibert.tasks.classify import classification_loss, multi_label_loss, yes_o
 from minibert.workflows.tasks import labels as spelling
 from minibert.workflows.tasks.built_in import BuiltInTask
 from minibert.workflows.tasks.metrics import class_scores, multi_label_scores
-from minibert.workflows.tasks.task import Prediction, Task
+from minibert.workflows.tasks.task import Prediction
 
 MULTI_LABEL = "multi_label"  # the option of a model that gives each label a probability of its own
 
@@ -117,6 +116,14 @@ class Classify(BuiltInTask):
         targets = np.array([self.labels.index(item.target) for item in items])
         return classification_loss(logits, targets, self.count(whole))
 
+    def first_bias(self, examples: Sequence[Example]) -> Array | None:
+        """Each label's share, or the encoder would spend itself on learning that most are rare."""
+        if not self.multi_label:
+            return None
+        counts = Counter(label for example in examples for label in example.label)
+        having = np.array([counts[label] for label in self.labels])
+        return np.log((having + 1) / (len(examples) - having + 1))
+
     def count(self, items: Sequence[Item]) -> int:
         return len(items) * (len(self.labels) if self.multi_label else 1)
 
@@ -153,24 +160,6 @@ class Classify(BuiltInTask):
             return {"labels.png": label_scores(self.score(examples, predictions)["per_class"])}
         true, predicted = [e.label for e in examples], [p["label"] for p in predictions]
         return {"confusion.png": plots.confusion_matrix(true, predicted)}
-
-
-def start_at_base_rates(task: Task, examples: Sequence[Example], model: Model) -> None:
-    """Start a new head for several labels at each label's share of the examples, not at a half.
-
-    Otherwise the encoder spends itself on learning that most labels are rare.
-    """
-    bias = model.parameters.get("classifier.bias")
-    if (
-        isinstance(task, Classify)
-        and task.multi_label
-        and bias is not None
-        and not bias.value.any()
-    ):
-        counts = Counter(label for example in examples for label in example.label)
-        having = np.array([counts[label] for label in task.labels])
-        with bias.edit() as value:
-            value[...] = np.log((having + 1) / (len(examples) - having + 1))
 
 
 def _parts(label: str, known: dict[str, str]) -> list[str]:

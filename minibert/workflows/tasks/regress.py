@@ -1,5 +1,6 @@
 """Around `minibert/tasks/regress.py`: numbers as people write them, predictions and scores."""
 
+import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ import numpy as np
 
 from minibert import plots
 from minibert.arrays import Array, LossBackward
+from minibert.checkpoints.label_scale import LABEL_SCALE
 from minibert.data.columns import Columns, Roles
 from minibert.data.examples import Example, table_examples, with_numeric_labels
 from minibert.data.items import Item
@@ -20,9 +22,6 @@ from minibert.tasks.regress import regression_loss
 from minibert.text.tokenizer import Tokenizer
 from minibert.workflows.tasks.built_in import BuiltInTask
 from minibert.workflows.tasks.task import Prediction
-
-# The option [mean, standard deviation] of a model whose head predicts (label - mean) / deviation.
-LABEL_SCALE = "label_scale"
 
 
 class Regress(BuiltInTask):
@@ -47,15 +46,19 @@ class Regress(BuiltInTask):
         mean, deviation = statistics.mean(labels), statistics.pstdev(labels)
         if max(map(abs, labels)) <= 10 and not 0 < deviation < 0.01:
             return cls()
-        return cls(options={LABEL_SCALE: [mean, deviation or 1.0]})
+        return cls(options={LABEL_SCALE: 2.0 ** math.floor(math.log2(deviation or abs(mean)))})
+
+    def first_bias(self, examples: Sequence[Example]) -> Array | None:
+        if LABEL_SCALE not in self.options:
+            return None
+        return np.mean([example.label for example in examples]) / self.options[LABEL_SCALE]
 
     def check(self, examples: Sequence[Example]) -> list[Example]:
         return with_numeric_labels(examples)
 
     def prepare(self, example: Example, tokenizer: Tokenizer, max_length: int) -> list[Item]:
         if LABEL_SCALE in self.options and isinstance(example.label, float):
-            mean, deviation = self.options[LABEL_SCALE]
-            example = replace(example, label=(example.label - mean) / deviation)
+            example = replace(example, label=example.label / self.options[LABEL_SCALE])
         return super().prepare(example, tokenizer, max_length)
 
     def loss(
@@ -67,8 +70,7 @@ class Regress(BuiltInTask):
         return None
 
     def decode(self, example: Example, items: Sequence[Item], logits: list[Array]) -> Prediction:
-        mean, deviation = self.options.get(LABEL_SCALE, (0, 1))
-        return {"score": mean + deviation * logits[0].item()}
+        return {"score": self.options.get(LABEL_SCALE, 1) * logits[0].item()}
 
     def score(
         self, examples: Sequence[Example], predictions: Sequence[Prediction]
