@@ -12,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from minibert_kernels.emulator.arrays import DeviceArray
 from minibert_kernels.emulator.drawing import draw_accesses
+from minibert_kernels.emulator.host import Host, Missing
 from minibert_kernels.emulator.launch import run
 from minibert_kernels.emulator.rebind import rebind
-from minibert_kernels.emulator.report import KernelFault, Launch
+from minibert_kernels.emulator.report import KernelFault, Launch, NotEmulated
 
 __all__ = [
     "KernelFault",
     "Launch",
+    "NotEmulated",
     "cuda",
     "draw_accesses",
     "emulate",
@@ -43,7 +44,7 @@ def emulate(kernel: Any, grid: Any, block: Any, *args: Any) -> Launch:
 
     The kernel may come from `numba.cuda.jit`, or from ours.
     """
-    return run(kernel.py_func, grid, block, args, count=True)
+    return run(kernel, (grid, block), args, count=True)
 
 
 @contextmanager
@@ -80,27 +81,47 @@ def _emulated() -> bool:
 
 
 class _Kernel:
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        self.py_func, self._options, self.__doc__ = function, options, function.__doc__
+    def __init__(self, function: Any, signature: Any, options: dict[str, Any]) -> None:
+        self.py_func, self._signature, self._options = function, signature, options
+        self.__name__, self.__doc__ = function.__name__, function.__doc__
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
-        return functools.partial(self._emulate if _emulated() else self._launch, shape)
+        if not isinstance(shape, tuple) or not 2 <= len(shape) <= 4:
+            self()
+        if _emulated():
+            return functools.partial(self._emulate, shape)
+        return functools.partial(self._launch, lambda: self._compiled[shape])
+
+    def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Any:
+        """A launch of at least `ntasks` threads, in blocks of `tpb` or of the driver's choice."""
+        if not _emulated():
+            launch = functools.partial(self._compiled.forall, ntasks, tpb, stream, sharedmem)
+            return functools.partial(self._launch, launch)
+        tpb = tpb or 1024
+        return self[-(-ntasks // tpb), tpb, stream, sharedmem] if ntasks else lambda *args: None
 
     def __call__(self, *args: Any) -> None:
-        raise TypeError(f"Launch a kernel as {self.py_func.__name__}[blocks, threads](...).")
+        raise TypeError(f"Launch a kernel as {self.__name__}[blocks, threads](...).")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "py_func":
+            return object.__getattribute__(self, name)
+        if _emulated():
+            raise Missing(f"a kernel's .{name}")
+        return getattr(self._compiled, name)
 
     def _emulate(self, shape: tuple[Any, ...], *args: Any) -> None:
         launches, count = _forced.get() or ([], False)
-        launches.append(run(self.py_func, shape[0], shape[1], args, count, *shape[3:]))
+        launches.append(run(self, shape, args, count))
         if launches[-1].faults:
             raise KernelFault(launches[-1])
 
-    def _launch(self, shape: tuple[Any, ...], *args: Any) -> None:
+    def _launch(self, configure: Callable[[], Any], *args: Any) -> None:
         to_device = _numba_cuda().to_device
         moved = [to_device(np.array(a, order="C")) if type(a) is np.ndarray else a for a in args]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Grid size")  # small launches are what lessons use
-            self._compiled[shape](*moved)
+            configure()(*moved)
         for host, device in zip(args, moved):
             if device is not host and host.flags.writeable:
                 host[...] = device.copy_to_host()
@@ -112,7 +133,7 @@ class _Kernel:
         def replace(value: Any) -> Any:
             return real if value is cuda else value._compiled if type(value) is _Kernel else value
 
-        return real.jit(**self._options)(rebind(self.py_func, replace))
+        return real.jit(self._signature, **self._options)(rebind(self.py_func, replace))
 
 
 class _Cuda:
@@ -121,24 +142,17 @@ class _Cuda:
     __name__ = "numba.cuda"
 
     def jit(self, function: Any = None, **options: Any) -> Any:
-        if not hasattr(function, "__code__"):  # options, or a signature, which we infer instead
-            return lambda function: _Kernel(function, options)
-        return _Kernel(function, options)
+        if hasattr(function, "__code__"):
+            return _Kernel(function, None, options)
+        return functools.partial(_Kernel, signature=function, options=options)
 
-    def to_device(self, array: Any) -> Any:
-        return DeviceArray(np.array(array), True) if _emulated() else _numba_cuda().to_device(array)
+    def is_available(self) -> bool:
+        return has_gpu()
 
-    def device_array(self, shape: Any, dtype: Any = np.float64) -> Any:
-        if _emulated():
-            return DeviceArray(np.zeros(shape, dtype), False)
-        return _numba_cuda().device_array(shape, dtype)
-
-    def device_array_like(self, array: Any) -> Any:
-        return self.device_array(array.shape, array.dtype)
-
-    def synchronize(self) -> None:
-        if not _emulated():
-            _numba_cuda().synchronize()
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "py_func":  # only being asked what it is
+            raise AttributeError(name)
+        return getattr(Host() if _emulated() else _numba_cuda(), name)
 
 
 cuda: Any = _Cuda()

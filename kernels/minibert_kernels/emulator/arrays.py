@@ -1,90 +1,188 @@
 """Arrays that report every access."""
 
-import operator
-import sys
-from typing import Any
+import functools
+from collections.abc import Iterator
+from typing import Any, NoReturn
 
 import numpy as np
 
-from minibert_kernels.emulator.report import Site
+from minibert_kernels.emulator import numbers
+from minibert_kernels.emulator.bytecode import caller
+from minibert_kernels.emulator.functions import Cast
+from minibert_kernels.emulator.memory import Memory
+from minibert_kernels.emulator.numbers import TYPES, Bool, Constant, Int64, cast, describe, plain
+from minibert_kernels.emulator.report import Mistake, NotEmulated, uncompilable
+from minibert_kernels.emulator.steps import step
 from minibert_kernels.emulator.watcher import Watcher
 from minibert_kernels.interface import Array
 
+_INDICES = frozenset({int, Constant, *(TYPES[name] for name in TYPES if "int" in name)})
+_NEED_MEMORY = "astype copy cumsum dot flatten max min nonzero ravel sort tolist"
 
-class DeviceArray:
-    """What `cuda.to_device` and `cuda.device_array` give when there is no device."""
 
-    def __init__(self, data: Array, initialised: bool) -> None:
-        self._data, self._known = data, np.full(data.shape, initialised)
-        self.shape, self.dtype, self.size, self.ndim = data.shape, data.dtype, data.size, data.ndim
-        if not initialised and data.dtype.kind == "f":
-            data.fill(np.nan)
-
-    def copy_to_host(self, to: Array | None = None) -> Array:
-        if to is None:
-            return self._data.copy()
-        to[...] = self._data
-        return to
+@functools.cache
+def _kind_of(dtype: np.dtype[Any]) -> Any:
+    if dtype.name not in TYPES:
+        raise NotEmulated(f"arrays of {dtype}", "Pass an array of numbers for each field.")
+    return TYPES[dtype.name]
 
 
 class Traced:
-    """An array as a kernel sees it. `known` marks the elements that have been written."""
+    """An array as a kernel sees it."""
 
-    def __init__(
-        self, watcher: Watcher, name: str, space: str, data: Array, known: Array | None = None
-    ) -> None:
-        self._watcher, self._data, self._known = watcher, data, known
-        self.name, self.space, self.writable = name, space, data.flags.writeable
-        self.shape, self.dtype, self.size, self.ndim = data.shape, data.dtype, data.size, data.ndim
-        self._start, self._strides = data.ctypes.data, data.strides
-        self.base = self._start  # counted as aligned, as a device's allocations are
+    described_as = "array"
+
+    def __init__(self, watcher: Watcher, name: str, data: Array, memory: Memory) -> None:
+        self._watcher, self.name, self.data, self.memory = watcher, name, data, memory
+        self.kind, self.writable = _kind_of(data.dtype), data.flags.writeable
+        self._start, self._axes = data.ctypes.data, tuple(zip(data.shape, data.strides))
+        self._marks, self._watched = b"\1" * data.itemsize, memory.space in ("global", "shared")
+        self.base = memory.start  # counted as aligned, as a device's allocations are
+
+    shape = functools.cached_property(lambda self: tuple(map(Int64, self.data.shape)))
+    strides = property(lambda self: tuple(map(Int64, self.data.strides)))
+    size = property(lambda self: Int64(self.data.size))
+    ndim = property(lambda self: Constant(self.data.ndim))
+    itemsize = property(lambda self: Int64(self.data.itemsize))
+    nbytes = property(lambda self: Int64(self.data.nbytes))
+    dtype = property(lambda self: Cast(self.data.dtype.name))
+    T = property(lambda self: self._as(self.data.T))
+    flat = property(lambda self: (self[index] for index in np.ndindex(self.data.shape)))
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return len(self.data)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
         index = index if type(index) is tuple else (index,)
-        if len(index) < self.ndim or slice in map(type, index):
-            return self._view(index)
-        return self._data[index] if self.access(index, "read") else self.dtype.type(0)
+        if len(index) != len(self._axes) or not _INDICES.issuperset(map(type, index)):
+            return self._part(index)
+        return self.kind(0 if self.access(index, "read") is None else self.data.item(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         index = index if type(index) is tuple else (index,)
-        if self.access(index, "write"):
-            self._data[index] = value
+        if len(index) != len(self._axes) or not _INDICES.issuperset(map(type, index)):
+            return self._part(index).fill(value)
+        stored = value if type(value) is self.kind else cast(self.kind, value)
+        if self.access(index, "write", value) is not None:
+            self.data[index] = stored
 
-    def access(self, index: tuple[Any, ...], how: str) -> bool:
-        """Check and record an access by the caller's caller. Returns whether it is in bounds."""
-        if len(index) != self.ndim:
-            raise IndexError(
-                f"{self.name} has {self.ndim} dimension(s), and needs an index for each"
-            )
-        address = self._start
-        for i, size, stride in zip(index, self.shape, self._strides):
-            if not 0 <= i < size:  # Numba would wrap x[-1] round, which is seldom what was meant
-                self._fault("out of bounds", index, f"but its shape is {self.shape}")
-                return False
-            address += operator.index(i) * stride
-        if self._known is not None:
-            if how != "write" and not self._known[index]:
+    def access(self, index: tuple[Any, ...], how: str, value: Any = None) -> int | None:
+        """Check and record an access to one element. Returns its address, if it is in bounds."""
+        step()
+        if how != "read" and not self.writable:
+            raise uncompilable(f"a write to {self.name}, which is read-only, as every global is")
+        address, memory = self._start, self.memory
+        for given, (size, stride) in zip(index, self._axes):
+            if not 0 <= (i := int(given)) < size:
+                if not _counts_from_the_end(given, size):
+                    return self._out_of_bounds(index)
+                i += size
+            address += i * stride
+        if (written := memory.written) is not None and not written[at := address - memory.start]:
+            if how != "write":
                 self._fault("uninitialised", index, "which nothing has written yet")
-            self._known[index] |= how != "read"
-        if self.space != "local":
-            frame = sys._getframe(2)
-            self._watcher.touch(self, index, address, (frame.f_code, frame.f_lasti), how)
-        return True
+            if how != "read":
+                written[at : at + len(self._marks)] = self._marks
+        if self._watched:
+            self._watcher.touch(self, index, address, caller(3), how, value)
+        return address
 
-    def _view(self, index: tuple[Any, ...]) -> "Traced":
-        if any(type(i) is not slice and not 0 <= i < n for i, n in zip(index, self.shape)):
-            self._fault("out of bounds", index, f"but its shape is {self.shape}")
-            index = tuple(i if type(i) is slice else 0 for i in index)
-        known = None if self._known is None else self._known[index]
-        view = Traced(self._watcher, f"a view of {self.name}", self.space, self._data[index], known)
-        view.base = self.base
-        return view
+    def fill(self, value: Any) -> None:
+        if isinstance(value, Traced):
+            raise uncompilable("an assignment of one array to another; copy it in a loop")
+        if isinstance(value, tuple) and (len(value),) != self.data.shape:
+            raise Mistake("error", f"{len(value)} values do not fit the shape {self.data.shape}.")
+        for index in np.ndindex(self.data.shape):
+            self[index] = value[index[0]] if isinstance(value, tuple) else value
+
+    def sum(self) -> Any:
+        total = self.kind(0)
+        for value in self.flat:
+            total += value
+        return total
+
+    def transpose(self, *axes: Any) -> "Traced":
+        return self._as(self.data.transpose(*axes))
+
+    def reshape(self, *shape: Any) -> "Traced":
+        if not self.data.flags.c_contiguous:
+            raise uncompilable("reshape of an array that is not contiguous")
+        try:
+            return self._as(self.data.reshape(*shape))
+        except (TypeError, ValueError) as error:
+            raise Mistake("error", f"{error}.") from None
+
+    def view(self, dtype: Cast) -> "Traced":
+        return self._as(self.data.view(dtype.name))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if hasattr(np.ndarray, name) and name not in _NEED_MEMORY.split():
+            raise NotEmulated(f"an array's .{name} in a kernel", "Write a loop.")
+        raise uncompilable(f"an array's .{name} in a kernel")
+
+    def _as(self, data: Array) -> "Traced":
+        name = self.name if self.name.startswith("a view") else f"a view of {self.name}"
+        return Traced(self._watcher, name, data, self.memory)
+
+    def _part(self, index: tuple[Any, ...]) -> "Traced":
+        """The view that a slice gives, or fewer indices than there are dimensions."""
+        shape, taking = self.data.shape, [i for i in index if i is not None and i is not ...]
+        if len(taking) > len(shape):
+            raise uncompilable(f"{len(taking)} indices for the {len(shape)}-D array {self.name}")
+        axis, checked = 0, []
+        for i in index:
+            if type(i) is slice:
+                ends = i.start, i.stop, i.step
+                i = slice(*(end if end is None else int(cast(Int64, end)) for end in ends))
+            elif i is ...:
+                axis += len(shape) - len(taking)
+            elif i is not None:
+                if type(i) not in _INDICES:
+                    _refuse_index(i)
+                if not (0 <= int(i) < shape[axis] or _counts_from_the_end(i, shape[axis])):
+                    self._out_of_bounds(index)
+                    raise Mistake("out of bounds", "")  # there is no view to go on with
+            checked.append(i)
+            axis += i is not None and i is not ...
+        return self._as(self.data[tuple(checked)])
+
+    def _out_of_bounds(self, index: tuple[Any, ...]) -> None:
+        reason = f"but its shape is {self.data.shape}"
+        if any(isinstance(i, int) and i < 0 for i in index):
+            reason += "; to count from the end, subtract from the length"
+        if self.memory.space == "shared" and not self.data.size:
+            reason += "; a launch gives dynamic shared memory as [blocks, threads, 0, bytes]"
+        self._fault("out of bounds", index, reason)
 
     def _fault(self, kind: str, index: tuple[Any, ...], reason: str) -> None:
-        frame, watcher = sys._getframe(3), self._watcher
-        where = ", ".join(map(str, index))
-        message = f"{watcher.thread} uses {self.name}[{where}], {reason}."
-        watcher.fault(kind, Site(frame.f_code, frame.f_lasti), message)
+        where = ", ".join(str(i) if isinstance(i, int) else ":" for i in index)
+        message = f"{self._watcher.thread} uses {self.name}[{where}], {reason}."
+        self._watcher.fault(kind, caller(), message)
+
+
+def _counts_from_the_end(i: Any, size: int) -> bool:
+    """Numba wraps any negative index round. `x[-1]` is meant so, and `x[i - 1]` seldom is."""
+    return type(i) is Constant and -size <= int(i) < 0
+
+
+def _refuse_index(i: Any) -> NoReturn:
+    if type(i) is numbers.Undefined:
+        plain(i)
+    remedy = "" if not isinstance(i, (float, Bool)) else "; use int(), or // in the place of /"
+    raise uncompilable(f"{describe(i)} as an index{remedy}")
+
+
+def _refuse_whole_arrays(*_: Any) -> NoReturn:
+    raise uncompilable("an operator or a test on a whole array; take its elements one by one")
+
+
+for _name in (*numbers.ARITHMETIC, *numbers.BITWISE, "matmul"):
+    setattr(Traced, f"__{_name}__", _refuse_whole_arrays)
+    setattr(Traced, f"__r{_name}__", _refuse_whole_arrays)
+for _name in (*numbers.COMPARISONS, "bool", "neg", "invert"):
+    setattr(Traced, f"__{_name}__", _refuse_whole_arrays)

@@ -1,122 +1,221 @@
 """The `cuda` module, as a kernel sees it."""
 
+import difflib
 import math
 import re
-import sys
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from minibert_kernels.emulator.arrays import Traced
-from minibert_kernels.emulator.report import Site, site_at
-from minibert_kernels.emulator.watcher import WARP, Dim3, Watcher
+from minibert_kernels.emulator.atomics import atomics
+from minibert_kernels.emulator.bytecode import Site, caller
+from minibert_kernels.emulator.functions import Cast, float_type, of_numbers
+from minibert_kernels.emulator.memory import Memory
+from minibert_kernels.emulator.numbers import (
+    TYPES,
+    Constant,
+    Int32,
+    Int64,
+    UInt32,
+    UInt64,
+    cast,
+    common_type,
+    plain,
+)
+from minibert_kernels.emulator.report import NotEmulated, uncompilable
+from minibert_kernels.emulator.threads import WARP, Dim3, Thread, Wait
+from minibert_kernels.emulator.warps import WarpFunctions, integer
+from minibert_kernels.emulator.watcher import Watcher
 
-_MOST_SHARED_BYTES = 48 * 1024
-# On a GPU, exp(1000) is inf and log(0) is -inf. Python's math would raise.
-MATH = SimpleNamespace(**vars(math) | {name: getattr(np, name) for name in ("exp", "log", "sqrt")})
+MOST_SHARED_BYTES = 48 * 1024
+# What else Numba offers a kernel. The last two patterns are cache hints and vector types.
+_LACKING = re.compile(
+    r"random|libdevice|b?f(p|loat)?(8|16)|literal(_unroll)?|types|u?int[cp_]|(float|bool)_|boolean"
+    r"|double|[iuf][1248]|ld(c[agsv]|lu)|st(c[gs]|w[bt])|(u?int|float)\d+x\d"
+    r"|(u?(char|short|int|long|longlong)|float|double)[1-4]"
+)
 
 
-class Wait(NamedTuple):
-    """Why a thread has stopped: at a barrier (no mask), or for other lanes of its warp."""
+class Namespace:
+    """A part of `cuda`, whose names are checked before the kernel runs."""
 
-    site: Site
-    mask: int | None = None
-    value: Any = None
-    source: int | None = None  # the lane whose value it wants; None for syncwarp
-
-
-class Device:
-    warpsize = WARP
-    threadIdx = blockIdx = Dim3()
-
-    def __init__(
-        self, watcher: Watcher, grid: Dim3, block: Dim3, dynamic: int, yield_: Callable[[Wait], Any]
-    ) -> None:
-        self.gridDim, self.blockDim = grid, block
-        self._watcher, self._dynamic, self._yield = watcher, dynamic, yield_
-        self.shared_arrays: dict[Site, Traced] = {}  # of the running block
-        self.shared = SimpleNamespace(array=self._shared_array)
-        self.local = SimpleNamespace(array=self._local_array)
-        updates = {"add": np.add, "sub": np.subtract, "max": np.maximum, "min": np.minimum}
-        self.atomic = SimpleNamespace(**{name: _atomic(f) for name, f in updates.items()})
+    def __init__(self, path: str, **names: Any) -> None:
+        vars(self).update(names, _path=path)
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"the emulator has no cuda.{name}")
+        if self._path == "cuda" and name in TYPES:
+            return Cast(name)
+        if self._path == "cuda" and _LACKING.fullmatch(name):
+            if name == "random":
+                raise NotEmulated("cuda.random", "Draw the numbers with NumPy, and pass them in.")
+            raise NotEmulated(f"cuda.{name}")
+        known = [known for known in dir(self) if not known.startswith("_")]
+        guesses = "".join(
+            f"; is it {guess}?" for guess in difflib.get_close_matches(name, known, 1)
+        )
+        raise uncompilable(f"{self._path}.{name}, which kernels do not have{guesses}")
 
-    @property
-    def laneid(self) -> int:
-        return self._watcher.thread.lane
+
+class Device(Namespace, WarpFunctions):
+    warpsize = laneid = Int32(WARP)
+
+    def __init__(
+        self, watcher: Watcher, grid: Dim3, block: Dim3, dynamic: int, wait: Callable[[Wait], Any]
+    ) -> None:
+        super().__init__("cuda")
+        self._watcher, self._wait, self._dynamic = watcher, wait, dynamic
+        self._grid, self._block = grid, block
+        self.gridDim, self.blockDim = _axes("gridDim", grid), _axes("blockDim", block)
+        self.blockIdx, self.threadIdx = _axes("blockIdx", Dim3()), _axes("threadIdx", Dim3())
+        self.shared = Namespace("cuda.shared", array=self._shared_array)
+        self.local = Namespace("cuda.local", array=self._local_array)
+        self.const = Namespace("cuda.const", array_like=lambda ndarray: ndarray)
+        self.atomic = Namespace("cuda.atomic", **atomics(watcher, wait))
+        group = SimpleNamespace(sync=lambda: self._meet("grid") and None)
+        self.cg = Namespace("cuda.cg", this_grid=lambda: group)
+
+    def _become(self, thread: Thread) -> None:
+        own, block = self.threadIdx, self.blockIdx
+        own.x, own.y, own.z = map(Int32, thread.index)
+        block.x, block.y, block.z = map(Int32, thread.block.index)
+        self._watcher.thread, self.laneid = thread, Int32(thread.lane)
 
     def grid(self, ndim: int) -> Any:
-        places = [b * n + t for b, n, t in zip(self.blockIdx, self.blockDim, self.threadIdx)]
-        return places[0] if ndim == 1 else tuple(places[:ndim])
+        thread = self._watcher.thread
+        places = zip(thread.block.index, self._block, thread.index)
+        return _first(ndim, [Int64(block * size + own) for block, size, own in places])
 
     def gridsize(self, ndim: int) -> Any:
-        sizes = [blocks * threads for blocks, threads in zip(self.gridDim, self.blockDim)]
-        return sizes[0] if ndim == 1 else tuple(sizes[:ndim])
+        return _first(ndim, [Int64(blocks * size) for blocks, size in zip(self._grid, self._block)])
 
-    def fma(self, a: Any, b: Any, c: Any) -> Any:
-        return a * b + c
+    # Barriers and fences.
 
     def syncthreads(self) -> None:
-        self._yield(Wait(_caller()))
+        self._meet("block")
 
-    def syncwarp(self, mask: int = 0xFFFFFFFF) -> None:
-        self._yield(Wait(_caller(), int(mask)))
+    def syncthreads_count(self, predicate: Any) -> Any:
+        return Int32(sum(self._meet("block", predicate)))
 
-    def shfl_sync(self, mask: int, value: Any, lane: int) -> Any:
-        return self._shuffle(mask, value, lane % WARP)
+    def syncthreads_and(self, predicate: Any) -> Any:
+        return Int32(all(self._meet("block", predicate)))
 
-    def shfl_up_sync(self, mask: int, value: Any, delta: int) -> Any:
-        return self._shuffle(mask, value, self.laneid - delta)
+    def syncthreads_or(self, predicate: Any) -> Any:
+        return Int32(any(self._meet("block", predicate)))
 
-    def shfl_down_sync(self, mask: int, value: Any, delta: int) -> Any:
-        return self._shuffle(mask, value, self.laneid + delta)
+    def _meet(self, among: str, predicate: Any = 0) -> Any:
+        return self._wait(Wait(caller(3), among, integer(predicate, "a vote") != 0))
 
-    def shfl_xor_sync(self, mask: int, value: Any, bits: int) -> Any:
-        return self._shuffle(mask, value, self.laneid ^ bits)
+    def threadfence(self) -> None:
+        self._watcher.thread.fence(self._watcher.tick(), None)
 
-    def _shuffle(self, mask: int, value: Any, source: int) -> Any:
-        source = source if 0 <= source < WARP else self.laneid  # off the end, a lane keeps its own
-        return self._yield(Wait(_caller(3), int(mask), value, source))
+    def threadfence_block(self) -> None:
+        self._watcher.thread.fence(self._watcher.tick(), self._watcher.thread.block)
 
-    def _shared_array(self, shape: Any, dtype: Any) -> Traced:
-        if (site := _caller()) not in self.shared_arrays:
-            shape = shape or self._dynamic // np.dtype(_numpy_type(dtype)).itemsize
-            self.shared_arrays[site] = self._allocate("shared", site, shape, dtype)
-            size = sum(array.size * array.dtype.itemsize for array in self.shared_arrays.values())
-            if size > _MOST_SHARED_BYTES:
-                message = f"{size:,} bytes of shared memory are more than a block's 49,152."
-                self._watcher.fault("launch", site, message)
-        return self.shared_arrays[site]
+    threadfence_system = threadfence
 
-    def _local_array(self, shape: Any, dtype: Any) -> Traced:
-        return self._allocate("local", _caller(), shape, dtype)
+    def nanosleep(self, ns: int) -> None:
+        """Nothing here takes time."""
 
-    def _allocate(self, space: str, site: Site, shape: Any, dtype: Any) -> Traced:
-        named = re.match(r"(\w+) *=", site.source)
-        data, known = np.zeros(shape, _numpy_type(dtype)), np.zeros(shape, bool)
-        return Traced(self._watcher, named[1] if named else space, space, data, known)
+    # Numbers and their bits.
+
+    def fma(self, a: Any, b: Any, c: Any) -> Any:
+        return _fma(a, b, c)
+
+    def cbrt(self, a: Any) -> Any:
+        return cast(float_type(type(a)), math.cbrt(plain(a)))
+
+    def selp(self, test: Any, a: Any, b: Any) -> Any:
+        if isinstance(a, (int, float)) and common_type(type(a)) is not common_type(type(b)):
+            raise uncompilable("cuda.selp of two values of different types")
+        return a if test else b
+
+    def popc(self, x: Any) -> Any:
+        return common_type(type(x))(_bits(x).count("1"))
+
+    def clz(self, x: Any) -> Any:
+        return common_type(type(x))((_bits(x) + "1").index("1"))
+
+    def ffs(self, x: Any) -> Any:
+        return UInt32(_bits(x)[::-1].find("1") + 1)
+
+    def brev(self, x: Any) -> Any:
+        kind = UInt64 if type(x) is UInt64 else UInt32
+        return kind(int(_bits(cast(kind, x))[::-1], 2))
+
+    # Memory.
+
+    def _shared_array(self, shape: Any, dtype: Any, alignment: Any = None) -> Traced:
+        site, shared = caller(), self._watcher.thread.block.shared
+        if site in shared:
+            return shared[site]
+        if isinstance(shape, Constant) and shape == 0:  # every such array is the same memory
+            if "dynamic" not in shared:
+                shared["dynamic"] = self._allocate("shared", site, self._dynamic, "uint8")
+            whole, size = shared["dynamic"], np.dtype(_dtype(dtype)).itemsize
+            data = whole.data[: self._dynamic // size * size].view(_dtype(dtype))
+            shared[site] = Traced(self._watcher, _name(site, "shared"), data, whole.memory)
+        else:
+            shared[site] = self._allocate("shared", site, _shape(shape), _dtype(dtype))
+        dynamic = shared["dynamic"].memory if "dynamic" in shared else None
+        size = self._dynamic + sum(
+            a.data.nbytes for a in shared.values() if a.memory is not dynamic
+        )
+        if size > MOST_SHARED_BYTES:
+            message = f"{size:,} bytes of shared memory are more than a block's 49,152."
+            self._watcher.fault("launch", site, message)
+        return shared[site]
+
+    def _local_array(self, shape: Any, dtype: Any, alignment: Any = None) -> Traced:
+        return self._allocate("local", caller(), _shape(shape), _dtype(dtype))
+
+    def _allocate(self, space: str, site: Site, shape: Any, dtype: str) -> Traced:
+        data = np.zeros(shape, dtype)
+        memory = Memory(space, data, bytearray(data.nbytes))
+        return Traced(self._watcher, _name(site, space), data, memory)
 
 
-def _atomic(combine: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def update(array: Traced, index: Any, value: Any) -> Any:
-        index = index if type(index) is tuple else (index,)
-        if not array.access(index, "atomic"):
-            return array.dtype.type(0)
-        old = array._data[index]
-        array._data[index] = combine(old, value)
-        return old
-
-    return update
+def _axes(name: str, sizes: Dim3) -> Any:
+    return Namespace(f"cuda.{name}", **dict(zip("xyz", map(Int32, sizes))))
 
 
-def _caller(depth: int = 2) -> Site:
-    frame = sys._getframe(depth)
-    return site_at(frame.f_code, frame.f_lasti)
+def _first(ndim: Any, values: list[Any]) -> Any:
+    if type(ndim) is not Constant or not 1 <= (count := int(ndim)) <= 3:
+        raise uncompilable("a number of dimensions other than the constant 1, 2 or 3")
+    return values[0] if count == 1 else tuple(values[:count])
 
 
-def _numpy_type(dtype: Any) -> Any:
-    return getattr(dtype, "name", dtype)  # Numba's float32 has a name, and NumPy's is a class
+@of_numbers
+def _fma(*abc: Any) -> Any:
+    a, b, c = map(float, abc)  # the product of two float32s is exact in float64
+    return cast(float_type(*map(type, abc)), a * b + c)
+
+
+def _bits(x: Any) -> str:
+    number, width = integer(x, "a pattern of bits"), common_type(type(x)).bits
+    return f"{number % (1 << width):0{width}b}"
+
+
+def _name(site: Site, space: str) -> str:
+    return named[1] if (named := re.match(r"(\w+) *=", site.source)) else space
+
+
+def _shape(shape: Any) -> tuple[int, ...]:
+    sizes = shape if isinstance(shape, tuple) else (shape,)
+    if any(type(size) is not Constant for size in sizes):
+        raise uncompilable(
+            "an array whose shape is not constant integers; work it out, even TILE + 1, "
+            "outside the kernel"
+        )
+    if min(sizes := tuple(map(int, sizes))) < 1:
+        raise uncompilable(f"an array of the shape {sizes}")
+    return sizes
+
+
+def _dtype(dtype: Any) -> str:
+    name = dtype.name if isinstance(dtype, Cast) else dtype
+    if not isinstance(name, str) or name not in TYPES:
+        raise uncompilable("an array of that dtype; give one such as float32 or int32")
+    return name

@@ -1,41 +1,15 @@
 """What the emulator found out about one launch."""
 
-import dis
-import linecache
 from dataclasses import dataclass, field
-from pathlib import Path
-from types import CodeType
-from typing import NamedTuple
 
-
-class Site(NamedTuple):
-    """One instruction of a kernel."""
-
-    code: CodeType
-    offset: int
-
-    @property
-    def line(self) -> int:
-        return next(n or 0 for start, end, n in self.code.co_lines() if start <= self.offset < end)
-
-    @property
-    def source(self) -> str:
-        return linecache.getline(self.code.co_filename, self.line).strip()
-
-    def __str__(self) -> str:
-        return f"{Path(self.code.co_filename).name}, line {self.line}"
-
-
-def site_at(code: CodeType, offset: int) -> Site:
-    """Once Python has specialised an instruction, a frame points into the padding after it."""
-    while code.co_code[offset] == dis.opmap["CACHE"]:
-        offset -= 2
-    return Site(code, offset)
+from minibert_kernels.emulator.bytecode import Site
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: str  # "race", "out of bounds", "uninitialised", "divergent barrier", "launch" or "error"
+    # "race", "out of bounds", "uninitialised", "divergent barrier", "endless loop", "launch" or
+    # "error", which includes what Numba would not compile
+    kind: str
     line: int
     message: str
 
@@ -99,3 +73,25 @@ class KernelFault(RuntimeError):
     def __init__(self, launch: Launch) -> None:
         super().__init__(repr(launch))
         self.launch = launch
+
+
+class NotEmulated(RuntimeError):
+    """The program uses something that the emulator lacks, so there is no verdict on the kernel."""
+
+    def __init__(self, what: str, remedy: str = "Do without it, or run on a GPU.") -> None:
+        super().__init__(what, remedy)
+
+    def __str__(self) -> str:
+        what, remedy = self.args
+        return f"The emulator does not run {what}. That is its own limit, and no fault. {remedy}"
+
+
+class Mistake(Exception):
+    """A fault after which the launch cannot go on. Its place is the running line, unless given."""
+
+    def __init__(self, kind: str, message: str, site: Site | None = None) -> None:
+        self.kind, self.message, self.site = kind, message, site
+
+
+def uncompilable(what: str, site: Site | None = None) -> Mistake:
+    return Mistake("error", f"Numba would not compile {what}.", site)

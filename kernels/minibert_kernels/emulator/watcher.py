@@ -1,40 +1,34 @@
 """Watch the threads' accesses: find the races, and count the traffic."""
 
-from collections import Counter, defaultdict
-from typing import Any, NamedTuple
+from collections import Counter
+from typing import Any
 
-from minibert_kernels.emulator.report import Access, Fault, Launch, Site, site_at
+from minibert_kernels.emulator.bytecode import Site
+from minibert_kernels.emulator.report import Access, Fault, Launch
+from minibert_kernels.emulator.threads import WARP, Block, Handover, Thread
 
-WARP, SECTOR, BANKS = 32, 32, 32
+SECTOR, BANKS = 32, 32
 _MOST_FAULTS = 10
+_VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
+
+# Who touched a place, when, with which instruction, how (one of _VERBS), and what they wrote.
+Touch = tuple[Thread, int, Site, str, Any]
 
 
-class Dim3(NamedTuple):
-    x: int = 1
-    y: int = 1
-    z: int = 1
+class History:
+    """Of one place: the last write, and the touches since then that a later one may race with."""
 
+    __slots__ = "atomic", "handed_over", "read", "write"
 
-class Thread:
-    def __init__(self, number: int, index: Dim3, block: Dim3) -> None:
-        self.index, self.block = index, block
-        self.warp, self.lane = divmod(number, WARP)
-        self.warp_synced = -1  # when it last passed a syncwarp
-        self.visits: dict[Any, int] = {}  # to each instruction, since the last barrier
-        self.greenlet: Any = None
-        self.waiting: Any = None  # at which barrier or shuffle
-        self.reply: Any = None
-
-    def __str__(self) -> str:
-        return f"thread {tuple(self.index)} of block {tuple(self.block)}"
-
-
-# Who touched a place, when, with which instruction, and how: "read", "write" or "atomic".
-Touch = tuple[Thread, int, tuple[Any, int], str]
+    def __init__(self) -> None:
+        self.write: Any = ()
+        self.read: Any = ()
+        self.atomic: Any = ()
+        self.handed_over: Handover | None = None
 
 
 class Watcher:
-    """Two accesses to one place race if one writes and no barrier lies between them.
+    """Two accesses to one place race if nothing orders them, unless both read or both are atomic.
 
     That does not depend on the order in which the threads happened to run, so a race is found
     even when this run's answer is right.
@@ -44,57 +38,79 @@ class Watcher:
 
     def __init__(self, kernel: str, count: bool) -> None:
         self.launch, self.count = Launch(kernel), count
-        self.clock = self.block_began = self.barrier_passed = 0
-        self._writes: dict[int, Touch] = {}
-        self._reads: dict[int, list[Touch]] = {}  # two readers are enough: one is not the writer
-        self._requests: defaultdict[Any, dict[int, int]] = defaultdict(dict)
+        self.clock = 0
+        self.histories: dict[int, History] = {}  # of global memory, by address
         self._accesses: dict[Any, Access] = {}
+
+    def tick(self) -> int:
+        """A time after every touch so far."""
+        self.clock += 1
+        return self.clock
 
     def fault(self, kind: str, site: Site, message: str) -> None:
         faults = self.launch.faults
         if len(faults) < _MOST_FAULTS and all(
             (f.kind, f.line) != (kind, site.line) for f in faults
         ):
-            faults.append(Fault(kind, site.line, f"{message}\n    {site}: {site.source}"))
+            where = f"{site}: {site.source}" if site.source else site
+            faults.append(Fault(kind, site.line, f"{message}\n    {where}"))
 
-    def touch(self, array: Any, index: Any, address: int, place: tuple[Any, int], how: str) -> None:
-        thread = self.thread
+    def touch(self, array: Any, index: Any, address: int, site: Site, how: str, value: Any) -> None:
+        thread, memory = self.thread, array.memory
         if self.count:
-            place = site_at(*place)
             # A warp runs in step: its lanes' nth visits to an instruction are one request.
-            visit = thread.visits[place, how] = thread.visits.get((place, how), 0) + 1
-            key = place, array.name, array.space, how != "read", thread.warp, visit
-            self._requests[key][thread.lane] = address - array.base
+            visit = thread.visits[site, how] = thread.visits.get((site, how), 0) + 1
+            key = site, array.name, memory.space, how != "read", thread.warp, visit
+            thread.block.requests[key][thread.lane] = address - array.base
         if not array.writable:
             return
-        now, written = (thread, self.clock, place, how), self._writes.get(address)
-        if written and not self._is_before(written) and not how == written[3] == "atomic":
-            self._race(array, index, now, written)
-        if how != "read":
-            for read in self._reads.pop(address, ()):
-                if not self._is_before(read):
-                    self._race(array, index, now, read)
-            self._writes[address] = now
-        elif not (readers := self._reads.get(address)):
-            self._reads[address] = [now]
-        elif self.block_began <= readers[0][1] < self.barrier_passed:
-            readers[:] = [now]  # the earlier ones are safely behind a barrier
-        elif readers[0][0] is not thread:
-            readers[1:] = [now]
+        if (history := memory.histories.get(address)) is None:
+            history = memory.histories[address] = History()
+        now, rivals = (thread, self.clock, site, how, value), history.write
+        if how != "read" and history.read:
+            rivals = (*rivals, *history.read)
+        if how != "atomic" and history.atomic:
+            rivals = (*rivals, *history.atomic)
+        for earlier in rivals:
+            if not thread.sees(earlier[0], earlier[1]):
+                if how == "write" and earlier[2] is site and earlier[4] is value:
+                    # As in `found[0] = 1`: one constant, so it is no matter who stores it last.
+                    history.write = history.write[0], now
+                    return
+                self._race(array, index, history, now, earlier)
+        if how == "write":
+            history.write, history.read, history.atomic = (now,), (), ()
+        elif how == "read":
+            history.read = _adding(now, history.read)
+        else:
+            history.atomic = _adding(now, history.atomic)
 
-    def forget(self, addresses: range) -> None:
-        """A block's shared memory ends with it."""
-        for address in addresses:
-            self._writes.pop(address, None)
-            self._reads.pop(address, None)
+    def hand_over(self, history: History, looks: bool) -> None:
+        """An atomic passes on the work before its thread's fence, to whoever `looks` at a later one.
 
-    def tally(self) -> None:
+        That is how a lock works, and how the last block to take a ticket can add up all the others.
+        """
+        thread = self.thread
+        if looks and history.handed_over:
+            thread.seen = Handover(self.tick(), (), (thread.seen, history.handed_over))
+        if thread.fenced:
+            history.handed_over = Handover(self.tick(), (), (history.handed_over, thread.fenced))
+
+    def excuse_reads(self, history: History) -> None:
+        """A compare-and-swap finds out if what its thread read before is stale."""
+        self.thread.doubts.pop(history, None)
+        history.read = [touch for touch in history.read if touch[0] is not self.thread]
+
+    def settle(self, thread: Thread) -> None:
+        for site, message in thread.doubts.values():
+            self.fault("race", site, message)
+
+    def tally(self, block: Block) -> None:
         """Count the requests so far. Call it where all of a block's threads meet."""
-        for (place, name, space, write, *_), lanes in self._requests.items():
-            if (access := self._accesses.get((place, name, write))) is None:
-                site = Site(*place)
+        for (site, name, space, write, *_), lanes in block.requests.items():
+            if (access := self._accesses.get((site, name, write))) is None:
                 access = Access(name, space, write, site.line, site.source, lanes)
-                self._accesses[place, name, write] = access
+                self._accesses[site, name, write] = access
                 self.launch.accesses.append(access)
             access.requests += 1
             if space == "global":
@@ -102,22 +118,38 @@ class Watcher:
             else:  # a bank serves one word at a time, to any number of lanes
                 words = {byte // 4 for byte in lanes.values()}
                 access.conflicts += max(Counter(word % BANKS for word in words).values()) - 1
-        self._requests.clear()
+        block.requests.clear()
+        for thread in block.threads:
+            thread.visits = {}
 
-    def _is_before(self, earlier: Touch) -> bool:
-        other, time, thread = earlier[0], earlier[1], self.thread
-        if other is thread or self.block_began <= time < self.barrier_passed:
-            return True
-        same_warp = time >= self.block_began and other.warp == thread.warp
-        return same_warp and time < min(thread.warp_synced, other.warp_synced)
-
-    def _race(self, array: Any, index: Any, now: Touch, earlier: Touch) -> None:
-        verbs = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
-        same_block = now[0].block == earlier[0].block
-        remedy = "no barrier lies between them" if same_block else "blocks run in any order"
-        self.fault(
-            "race",
-            Site(*now[2]),
-            f"{now[0]} {verbs[now[3]]} {array.name}{[int(i) for i in index]}, which {earlier[0]} "
-            f"{verbs[earlier[3]]} at line {Site(*earlier[2]).line}; {remedy}.",
+    def _race(self, array: Any, index: Any, history: History, now: Touch, earlier: Touch) -> None:
+        (thread, _, site, how, _), (other, _, other_site, other_how, _) = now, earlier
+        cause = (
+            "no barrier lies between them" if other in thread.block else "blocks run in any order"
         )
+        if "atomic" in (how, other_how):
+            cause += ", and an atomic is safe only against other atomics"
+        message = (
+            f"{thread} {_VERBS[how]} {array.name}{[int(i) for i in index]}, which {other} "
+            f"{_VERBS[other_how]} at line {other_site.line}; {cause}."
+        )
+        reader = thread if how == "read" else other
+        if {how, other_how} == {"read", "atomic"} and not reader.ended:
+            reader.doubts.setdefault(history, (site, message))
+        else:
+            self.fault("race", site, message)
+
+
+def _adding(now: Touch, touches: Any) -> list[Touch]:
+    """The first touches and the latest are enough, if they are of more threads than a warp has."""
+    thread = now[0]
+    if not touches:
+        return [now]
+    if touches[-1][0] is not thread:
+        first, last, block = touches[0], touches[-1], thread.block
+        if last[1] < block.barrier_passed and first[0].block is last[0].block is block:
+            return [now]  # the earlier ones are safely behind a barrier
+        if len(touches) <= WARP + 1:
+            touches.append(now)
+    touches[-1] = now
+    return touches

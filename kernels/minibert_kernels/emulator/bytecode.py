@@ -1,0 +1,142 @@
+"""Read a kernel's bytecode, as Numba does. That needs no source, and covers lines that never run."""
+
+import dis
+import functools
+import linecache
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
+from pathlib import Path
+from types import CodeType, FrameType
+
+SITES = "__sites__"  # a global that only emulated functions have: their sites so far
+_ATTRIBUTES = "LOAD_ATTR", "LOAD_METHOD"
+_FORMAT = "a formatted string; give print() its values one by one"
+_UNCOMPILABLE = {
+    "BUILD_LIST": "a list; use a tuple, or cuda.local.array",
+    "BUILD_MAP": "a dict",
+    "BUILD_CONST_KEY_MAP": "a dict",
+    "BUILD_SET": "a set",
+    "FORMAT_VALUE": _FORMAT,
+    "FORMAT_SIMPLE": _FORMAT,
+    "FORMAT_WITH_SPEC": _FORMAT,
+    "PUSH_EXC_INFO": "try or with",
+    "YIELD_VALUE": "a generator; write a loop",
+    "IMPORT_NAME": "an import; move it to the top of the file",
+    "STORE_GLOBAL": "an assignment to a global; write to an array that is an argument",
+    "LOAD_BUILD_CLASS": "a class",
+    "DELETE_FAST": "del",
+    "UNPACK_EX": "an assignment to a starred name",
+}
+
+
+@dataclass(eq=False)
+class Site:
+    """One instruction of a kernel."""
+
+    code: CodeType
+    offset: int
+
+    @functools.cached_property
+    def line(self) -> int:
+        lines = (n for _, end, n in self.code.co_lines() if n and self.offset < end)
+        return next(lines, self.code.co_firstlineno)
+
+    @functools.cached_property
+    def source(self) -> str:
+        return linecache.getline(self.code.co_filename, self.line).strip()
+
+    @functools.cached_property
+    def result_is_used(self) -> bool:
+        return next(i for i in _read(self.code) if i.offset > self.offset).opname != "POP_TOP"
+
+    @functools.cached_property
+    def in_while_loop(self) -> bool:
+        return any(loop[0].offset <= self.offset <= loop[-1].offset for loop in _whiles(self.code))
+
+    def __str__(self) -> str:
+        return f"{Path(self.code.co_filename).name}, line {self.line}"
+
+
+def site_at(frame: FrameType, offset: int) -> Site:
+    """The same object for every thread that comes to this instruction."""
+    code, sites = frame.f_code, frame.f_globals[SITES]
+    if (site := sites.get((id(code), offset))) is None:
+        # Once Python has specialised an instruction, a frame points into the padding after it.
+        padding = code.co_code[offset] == dis.opmap["CACHE"]
+        site = sites[id(code), offset] = (
+            site_at(frame, offset - 2) if padding else Site(code, offset)
+        )
+    return site
+
+
+def caller(depth: int = 2) -> Site:
+    """Where the kernel is now. The nearest `depth` frames are known to be the emulator's."""
+    frame = sys._getframe(depth)
+    while SITES not in frame.f_globals:
+        frame = frame.f_back  # type: ignore[assignment]
+    return site_at(frame, frame.f_lasti)
+
+
+def while_loop() -> Site | None:
+    """Where the running thread is within a `while` loop, if it is in one."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if SITES in frame.f_globals and (site := site_at(frame, frame.f_lasti)).in_while_loop:
+            return site
+        frame = frame.f_back
+    return None
+
+
+def with_inner_functions(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from with_inner_functions(constant)
+
+
+def uncompilable_syntax(code: CodeType) -> Iterator[tuple[str, Site]]:
+    for instruction in _read(code):
+        name = "BUILD_SET" if isinstance(instruction.argval, frozenset) else instruction.opname
+        if name in _UNCOMPILABLE:
+            yield _UNCOMPILABLE[name], Site(code, instruction.offset)
+
+
+def returned_values(code: CodeType) -> Iterator[Site]:
+    for before, this in pairwise(_read(code)):
+        value = {"RETURN_VALUE": before, "RETURN_CONST": this}.get(this.opname)
+        # A call may give None, so that is left until it has run.
+        if value and value.argrepr != "None" and not value.opname.startswith("CALL"):
+            yield Site(code, this.offset)
+
+
+def loops_without_a_test(code: CodeType) -> Iterator[Site]:
+    for loop in _whiles(code):
+        if [i.opname for i in loop if i.opcode in dis.hasjrel] == ["JUMP_BACKWARD"]:
+            yield Site(code, loop[0].offset)
+
+
+def outside_names(code: CodeType) -> Iterator[tuple[list[str], Site]]:
+    """Each use of a global or an enclosed variable, such as ["cuda", "atomic", "add"]."""
+    instructions = _read(code)
+    for at, first in enumerate(instructions):
+        enclosed = first.opname == "LOAD_DEREF" and first.argval in code.co_freevars
+        if enclosed or first.opname == "LOAD_GLOBAL":
+            dots = takewhile(lambda i: i.opname in _ATTRIBUTES, instructions[at + 1 :])
+            yield [i.argval for i in (first, *dots)], Site(code, first.offset)
+
+
+def _whiles(code: CodeType) -> Iterator[list[dis.Instruction]]:
+    """The instructions of each loop that jumps back to something other than a `for`."""
+    instructions = _read(code)
+    for jump in instructions:
+        if jump.opcode in dis.hasjrel and jump.argval <= jump.offset:
+            loop = [i for i in instructions if jump.argval <= i.offset <= jump.offset]
+            if loop[0].opname != "FOR_ITER":
+                yield loop
+
+
+@functools.lru_cache(maxsize=256)
+def _read(code: CodeType) -> list[dis.Instruction]:
+    return [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]

@@ -1,0 +1,221 @@
+"""The functions of Python, `math` and NumPy that a kernel may call, as Numba compiles them."""
+
+import builtins
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from minibert_kernels.emulator.numbers import (
+    TYPES,
+    Bool,
+    Complex,
+    Float64,
+    Int32,
+    Int64,
+    Real,
+    Undefined,
+    cast,
+    common_type,
+    describe,
+    plain,
+)
+from minibert_kernels.emulator.report import Mistake, NotEmulated, uncompilable
+from minibert_kernels.emulator.steps import step
+
+_LONGEST_RANGE = 2**24
+_OF_ONE_FLOAT = """acos acosh asin asinh atan atanh ceil cos cosh degrees erf erfc exp exp2 expm1 fabs
+    floor gamma lgamma log log10 log1p log2 radians sin sinh sqrt tan tanh trunc"""
+_OF_TWO_FLOATS = "atan2 copysign fmod hypot nextafter pow remainder"
+# NumPy's, each with its twin in math.
+_UFUNCS = {name: name for name in "sin cos tan sinh cosh tanh log log2 log10 hypot isnan".split()}
+_UFUNCS |= {f"arc{name}": f"a{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()}
+_NUMPY_NAMES = {twin: name for name, twin in _UFUNCS.items()} | {
+    "pow": "power",
+    "remainder": "fmod",
+}
+
+
+@dataclass(frozen=True)
+class Cast:
+    """What `float32`, or an array's `dtype`, is in a kernel."""
+
+    name: str
+    kind = property(lambda self: TYPES[self.name])
+    type = property(lambda self: self)
+
+    def __call__(self, value: Any) -> Any:
+        return value if isinstance(value, Undefined) else cast(TYPES[self.name], value)
+
+
+def of_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuse anything else as an argument. An undefined argument gives an undefined result."""
+
+    def checked(*args: Any) -> Any:
+        for arg in args:
+            if not isinstance(arg, (int, float, complex)):
+                return arg if type(arg) is Undefined else plain(arg)
+        return function(*args)
+
+    return checked
+
+
+@functools.cache
+def float_type(*kinds: Any) -> Any:
+    return kind if issubclass(kind := common_type(*kinds), Real) else Float64
+
+
+def _math(name: str, arguments: int) -> Callable[..., Any]:
+    """Even `floor` gives a float, and nothing raises: exp(1000) is inf, and sqrt(-1) is NaN."""
+    function = getattr(math, name)
+
+    def call(*args: Any) -> Any:
+        if len(args) != arguments:
+            raise uncompilable(f"math.{name} with {len(args)} argument(s)")
+        typed_by = (
+            args[:1] if name == "ldexp" or (name == "pow" and type(args[1]) is Int32) else args
+        )
+        try:
+            value = function(*args)
+        except (OverflowError, ValueError):
+            with np.errstate(all="ignore"):
+                twin = getattr(
+                    np, _NUMPY_NAMES.get(name, name), lambda _: math.inf
+                )  # gamma has none
+                value = float(twin(float(args[0]), *map(plain, args[1:])))
+        return cast(float_type(*map(type, typed_by)), value)
+
+    return of_numbers(call)
+
+
+def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
+    @of_numbers
+    def of_several(*values: Any) -> Any:
+        numbers = [x for x in map(plain, values) if x == x]  # a NaN loses
+        return cast(common_type(*map(type, values)), choose(numbers, default=math.nan))
+
+    return lambda *values: of_several(*(values[0] if len(values) == 1 else values))
+
+
+def _keeping_nan(extreme: Callable[..., Any]) -> Callable[..., Any]:
+    return of_numbers(lambda a, b: a + b if math.isnan(a) or math.isnan(b) else extreme(a, b))
+
+
+class Range:
+    def __init__(self, *bounds: Any) -> None:
+        numbers = [int(b if isinstance(b, int) else cast(Int64, b)) for b in bounds]  # floats too
+        if numbers[2:] == [0]:
+            raise Mistake("error", "a range has a step of 0.")
+        self._range = range(*numbers)
+
+    def __len__(self) -> int:
+        return len(self._range)
+
+    def __iter__(self) -> Iterator[Any]:
+        step(len(self._range[:1000]))
+        return self._long() if self._range[_LONGEST_RANGE:] else map(Int64, self._range)
+
+    def _long(self) -> Iterator[Any]:
+        yield from map(Int64, self._range[: _LONGEST_RANGE // 64])  # a `break` may still come
+        what = f"a loop of over {_LONGEST_RANGE:,} turns, such as {self._range}"
+        raise NotEmulated(what, "Try a smaller one.")
+
+
+def _int(value: Any) -> Any:
+    keeps_its_type = isinstance(value, int) and not isinstance(value, (bool, Bool))
+    return cast(common_type(type(value)) if keeps_its_type else Int64, value)
+
+
+def _float(value: Any) -> Any:
+    if isinstance(value, str):  # "inf"
+        return Float64(value)
+    return value if isinstance(value, (Real, Undefined)) else cast(Float64, value)
+
+
+def _sum(items: Any, total: Any = 0) -> Any:
+    for item in items:
+        total = total + item
+    return total
+
+
+def _round(value: Any, digits: Any = None) -> Any:
+    if digits is None:
+        return cast(Int64, round(plain(value), 0))
+    return cast(common_type(type(value)), round(plain(value), plain(digits)))
+
+
+def _print(*values: Any, **options: Any) -> None:
+    if options:
+        raise uncompilable(f"print() with {next(iter(options))}=")
+    print(*map(_printed, values))
+
+
+def _printed(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_printed, value))}{',' * (len(value) == 1)})"
+    if not isinstance(value, (str, int, float, Undefined)):
+        raise uncompilable(f"print() of {describe(value)}; print numbers and strings")
+    if isinstance(value, (str, bool, Bool)):
+        return value if isinstance(value, str) else str(bool(value))
+    return f"{value:f}" if isinstance(value, float) else str(plain(value))
+
+
+def _limits(info: Callable[[str], Any], *names: str) -> Callable[[Cast], Any]:
+    return lambda of: SimpleNamespace(**{n: of.kind(getattr(info(of.name), n)) for n in names})
+
+
+_BUILTINS: dict[str, Callable[..., Any]] = {
+    "abs": of_numbers(abs),
+    "bool": of_numbers(Bool),
+    "complex": of_numbers(Complex),
+    "divmod": lambda a, b: (a // b, a % b),
+    "enumerate": lambda items, start=0: ((Int64(i), x) for i, x in enumerate(items, start)),
+    "float": _float,
+    "int": of_numbers(_int),
+    "len": lambda items: Int64(len(items)),
+    "max": _extreme(max),
+    "min": _extreme(min),
+    "pow": lambda a, b: a**b,
+    "print": _print,
+    "range": Range,
+    "round": of_numbers(_round),
+    "sum": _sum,
+    "zip": zip,
+}
+_MATH = {name: _math(name, 1) for name in _OF_ONE_FLOAT.split()}
+_MATH |= {name: _math(name, 2) for name in [*_OF_TWO_FLOATS.split(), "ldexp"]}
+_MATH |= {
+    "isnan": of_numbers(lambda x: Bool(math.isnan(x))),
+    "isinf": of_numbers(lambda x: Bool(math.isinf(x))),
+    "isfinite": of_numbers(lambda x: Bool(math.isfinite(x))),
+    "modf": of_numbers(lambda x: tuple(map(float_type(type(x)), math.modf(x)))),
+    "frexp": of_numbers(lambda x: (float_type(type(x))(math.frexp(x)[0]), Int32(math.frexp(x)[1]))),
+}
+
+
+def _ufunc(name: str, of_scalars: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any) -> Any:
+        if len(args) > getattr(np, name).nin:
+            raise NotEmulated(f"np.{name} with an array for its output", "Write a loop.")
+        return of_scalars(*args)
+
+    return call
+
+
+_NUMPY = {name: _ufunc(name, _MATH[twin]) for name, twin in _UFUNCS.items()}
+_NUMPY |= {f"f{name}": _ufunc(f"f{name}", _BUILTINS[name]) for name in ("max", "min")}
+_NUMPY |= {f"{n}imum": _ufunc(f"{n}imum", _keeping_nan(_BUILTINS[n])) for n in ("max", "min")}
+_NUMPY |= {
+    "finfo": _limits(np.finfo, "min", "max", "eps", "tiny"),
+    "iinfo": _limits(np.iinfo, "min", "max"),
+}
+# By the real function, so that it is found under whatever name it was imported.
+FUNCTIONS = {
+    getattr(module, name): function
+    for module, functions in [(builtins, _BUILTINS), (math, _MATH), (np, _NUMPY)]
+    for name, function in functions.items()
+}
