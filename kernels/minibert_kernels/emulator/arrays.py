@@ -36,7 +36,8 @@ class Traced:
         self._watcher, self.name, self.data, self.memory = watcher, name, data, memory
         self.kind, self.writable = _kind_of(data.dtype), data.flags.writeable
         self._start, self._axes = data.ctypes.data, tuple(zip(data.shape, data.strides))
-        self._marks, self._watched = b"\1" * data.itemsize, memory.space in ("global", "shared")
+        self._ndim, self._marks = data.ndim, b"\1" * data.itemsize
+        self._watched = memory.space in ("global", "shared") and (self.writable or watcher.count)
         self.base = memory.start  # counted as aligned, as a device's allocations are
 
     shape = functools.cached_property(lambda self: tuple(map(Int64, self.data.shape)))
@@ -53,17 +54,18 @@ class Traced:
         return len(self.data)
 
     def __iter__(self) -> Iterator[Any]:
+        step(len(self))
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
         index = index if type(index) is tuple else (index,)
-        if len(index) != len(self._axes) or not _INDICES.issuperset(map(type, index)):
+        if len(index) != self._ndim or not _INDICES.issuperset(map(type, index)):
             return self._part(index)
         return self.kind(0 if self.access(index, "read") is None else self.data.item(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         index = index if type(index) is tuple else (index,)
-        if len(index) != len(self._axes) or not _INDICES.issuperset(map(type, index)):
+        if len(index) != self._ndim or not _INDICES.issuperset(map(type, index)):
             return self._part(index).fill(value)
         stored = value if type(value) is self.kind else cast(self.kind, value)
         if self.access(index, "write", value) is not None:
@@ -71,12 +73,11 @@ class Traced:
 
     def access(self, index: tuple[Any, ...], how: str, value: Any = None) -> int | None:
         """Check and record an access to one element. Returns its address, if it is in bounds."""
-        step()
         if how != "read" and not self.writable:
-            raise uncompilable(f"a write to {self.name}, which is read-only, as every global is")
+            raise uncompilable(f"a write to {self.name}, which is read-only or a global variable")
         address, memory = self._start, self.memory
         for given, (size, stride) in zip(index, self._axes):
-            if not 0 <= (i := int(given)) < size:
+            if not 0 <= (i := +given) < size:  # `+` gives Python's own int, which is quicker
                 if not _counts_from_the_end(given, size):
                     return self._out_of_bounds(index)
                 i += size
@@ -86,6 +87,8 @@ class Traced:
                 self._fault("uninitialised", index, "which nothing has written yet")
             if how != "read":
                 written[at : at + len(self._marks)] = self._marks
+        if memory.space != "local":
+            step()
         if self._watched:
             self._watcher.touch(self, index, address, caller(3), how, value)
         return address

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import Any
 
 SITES = "__sites__"  # a global that only emulated functions have: their sites so far
 _ATTRIBUTES = "LOAD_ATTR", "LOAD_METHOD"
@@ -52,8 +53,10 @@ class Site:
         return next(i for i in _read(self.code) if i.offset > self.offset).opname != "POP_TOP"
 
     @functools.cached_property
-    def in_while_loop(self) -> bool:
-        return any(loop[0].offset <= self.offset <= loop[-1].offset for loop in _whiles(self.code))
+    def while_tests(self) -> list[list[str]]:
+        """For each `while` loop that this is in, the variables in its condition."""
+        loops = _whiles(self.code)
+        return [_tested(loop) for loop in loops if loop[0].offset <= self.offset <= loop[-1].offset]
 
     def __str__(self) -> str:
         return f"{Path(self.code.co_filename).name}, line {self.line}"
@@ -76,15 +79,16 @@ def caller(depth: int = 2) -> Site:
     frame = sys._getframe(depth)
     while SITES not in frame.f_globals:
         frame = frame.f_back  # type: ignore[assignment]
-    return site_at(frame, frame.f_lasti)
+    known = frame.f_globals[SITES].get((id(frame.f_code), frame.f_lasti))
+    return known or site_at(frame, frame.f_lasti)
 
 
-def while_loop() -> Site | None:
-    """Where the running thread is within a `while` loop, if it is in one."""
+def while_loop() -> tuple[Site, list[Any]] | None:
+    """If the running thread is in a `while` loop: where, and the values that the loop tests."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
-        if SITES in frame.f_globals and (site := site_at(frame, frame.f_lasti)).in_while_loop:
-            return site
+        if SITES in frame.f_globals and (site := site_at(frame, frame.f_lasti)).while_tests:
+            return site, [frame.f_locals.get(name) for test in site.while_tests for name in test]
         frame = frame.f_back
     return None
 
@@ -107,7 +111,7 @@ def returned_values(code: CodeType) -> Iterator[Site]:
     for before, this in pairwise(_read(code)):
         value = {"RETURN_VALUE": before, "RETURN_CONST": this}.get(this.opname)
         # A call may give None, so that is left until it has run.
-        if value and value.argrepr != "None" and not value.opname.startswith("CALL"):
+        if value and value.argrepr != "None" and not value.opname.startswith(("CALL", "POP")):
             yield Site(code, this.offset)
 
 
@@ -135,6 +139,13 @@ def _whiles(code: CodeType) -> Iterator[list[dis.Instruction]]:
             loop = [i for i in instructions if jump.argval <= i.offset <= jump.offset]
             if loop[0].opname != "FOR_ITER":
                 yield loop
+
+
+def _tested(loop: list[dis.Instruction]) -> list[str]:
+    lines = [i.positions.lineno if i.positions else None for i in loop]
+    first = min(filter(None, lines))
+    loads = [i for i, line in zip(loop, lines) if line == first and "LOAD_FAST" in i.opname]
+    return [name for load in loads for name in load.argrepr.split(", ")]
 
 
 @functools.lru_cache(maxsize=256)

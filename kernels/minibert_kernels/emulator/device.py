@@ -1,6 +1,7 @@
 """The `cuda` module, as a kernel sees it."""
 
 import difflib
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -42,8 +43,13 @@ _LACKING = re.compile(
 class Namespace:
     """A part of `cuda`, whose names are checked before the kernel runs."""
 
+    described_as = "part of cuda, without its .x or its ()"
+
     def __init__(self, path: str, **names: Any) -> None:
-        vars(self).update(names, _path=path)
+        vars(self).update({"_path": path} | names)
+
+    def __getitem__(self, index: Any) -> Any:
+        raise uncompilable(f"an index on {self._path}")
 
     def __getattr__(self, name: str) -> Any:
         if self._path == "cuda" and name in TYPES:
@@ -78,9 +84,8 @@ class Device(Namespace, WarpFunctions):
         self.cg = Namespace("cuda.cg", this_grid=lambda: group)
 
     def _become(self, thread: Thread) -> None:
-        own, block = self.threadIdx, self.blockIdx
-        own.x, own.y, own.z = map(Int32, thread.index)
-        block.x, block.y, block.z = map(Int32, thread.block.index)
+        self.threadIdx.__dict__ = _coordinates("threadIdx", thread.index)
+        self.blockIdx.__dict__ = _coordinates("blockIdx", thread.block.index)
         self._watcher.thread, self.laneid = thread, Int32(thread.lane)
 
     def grid(self, ndim: int) -> Any:
@@ -128,7 +133,7 @@ class Device(Namespace, WarpFunctions):
         return cast(float_type(type(a)), math.cbrt(plain(a)))
 
     def selp(self, test: Any, a: Any, b: Any) -> Any:
-        if isinstance(a, (int, float)) and common_type(type(a)) is not common_type(type(b)):
+        if len({common_type(type(x)) for x in (a, b) if isinstance(x, (int, float))}) > 1:
             raise uncompilable("cuda.selp of two values of different types")
         return a if test else b
 
@@ -177,8 +182,13 @@ class Device(Namespace, WarpFunctions):
         return Traced(self._watcher, _name(site, space), data, memory)
 
 
-def _axes(name: str, sizes: Dim3) -> Any:
-    return Namespace(f"cuda.{name}", **dict(zip("xyz", map(Int32, sizes))))
+@functools.lru_cache(maxsize=4096)
+def _coordinates(name: str, place: Dim3) -> dict[str, Any]:
+    return dict(zip("xyz", map(Int32, place)), _path=f"cuda.{name}")
+
+
+def _axes(name: str, place: Dim3) -> Any:
+    return Namespace(name, **_coordinates(name, place))
 
 
 def _first(ndim: Any, values: list[Any]) -> Any:

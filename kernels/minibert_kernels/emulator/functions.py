@@ -4,6 +4,8 @@ import builtins
 import functools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from ctypes import c_float
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -14,6 +16,7 @@ from minibert_kernels.emulator.numbers import (
     TYPES,
     Bool,
     Complex,
+    Float32,
     Float64,
     Int32,
     Int64,
@@ -89,7 +92,15 @@ def _math(name: str, arguments: int) -> Callable[..., Any]:
                 value = float(twin(float(args[0]), *map(plain, args[1:])))
         return cast(float_type(*map(type, typed_by)), value)
 
-    return of_numbers(call)
+    checked = of_numbers(call)
+
+    def call_quickly(*args: Any) -> Any:
+        if arguments == len(args) == 1 and type(args[0]) is Float32:  # the usual case
+            with suppress(OverflowError, ValueError):
+                return Float32(c_float(function(*args)).value)
+        return checked(*args)
+
+    return call_quickly
 
 
 def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
@@ -98,7 +109,13 @@ def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
         numbers = [x for x in map(plain, values) if x == x]  # a NaN loses
         return cast(common_type(*map(type, values)), choose(numbers, default=math.nan))
 
-    return lambda *values: of_several(*(values[0] if len(values) == 1 else values))
+    def extreme(*values: Any) -> Any:
+        if len(values) == 2 and type(values[0]) is type(values[1]) is Float32:  # the usual case
+            a, b = map(float, values)
+            return Float32(b if a != a else choose(a, b))
+        return of_several(*(values[0] if len(values) == 1 else values))
+
+    return extreme
 
 
 def _keeping_nan(extreme: Callable[..., Any]) -> Callable[..., Any]:
@@ -107,17 +124,19 @@ def _keeping_nan(extreme: Callable[..., Any]) -> Callable[..., Any]:
 
 class Range:
     def __init__(self, *bounds: Any) -> None:
-        numbers = [int(b if isinstance(b, int) else cast(Int64, b)) for b in bounds]  # floats too
-        if numbers[2:] == [0]:
-            raise Mistake("error", "a range has a step of 0.")
-        self._range = range(*numbers)
+        try:
+            self._range = range(*bounds)
+        except TypeError:  # Numba takes floats too
+            self._range = range(*(cast(Int64, bound) for bound in bounds))
+        except ValueError:
+            raise Mistake("error", "a range has a step of 0.") from None
 
     def __len__(self) -> int:
         return len(self._range)
 
     def __iter__(self) -> Iterator[Any]:
-        step(len(self._range[:1000]))
-        return self._long() if self._range[_LONGEST_RANGE:] else map(Int64, self._range)
+        step(min(turns := len(self._range), 1000))
+        return self._long() if turns > _LONGEST_RANGE else map(Int64, self._range)
 
     def _long(self) -> Iterator[Any]:
         yield from map(Int64, self._range[: _LONGEST_RANGE // 64])  # a `break` may still come

@@ -104,7 +104,7 @@ class Event(_Lacks):
 
 class Host:
     def __getattr__(self, name: str) -> Any:
-        raise Missing(f"cuda.{name} outside a kernel")
+        raise Missing(f"cuda.{name} on the host")
 
     def to_device(self, array: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> Any:
         data = np.array(array)

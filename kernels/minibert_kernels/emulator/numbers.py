@@ -87,7 +87,15 @@ Bool.__invert__ = lambda self: _BOOLS[not self]
 Bool.__new__ = lambda _, value: TRUE if value else FALSE
 # Python's own numbers still arise, from `not`, `in` and `is`.
 _OWN = {bool: Bool, int: Int64, float: Float64, complex: Complex, Constant: Int64}
-_SIGNED = frozenset({Int32, Int64, Constant})
+
+
+class Text(str):
+    """A string that looks as though it is to be formatted."""
+
+    def format(self, *_: Any, **__: Any) -> Any:
+        raise uncompilable("a formatted string; give print() its values one by one")
+
+    __mod__ = format
 
 
 class Undefined:
@@ -187,17 +195,20 @@ def calculate(operation: str, a: Any, b: Any) -> Any:
 
 
 def _operator(operation: str) -> Callable[[Any, Any], Any]:
-    """`calculate`, after shortcuts for the two cases that most of a kernel's time goes to."""
-    if operation not in ("add", "sub", "mul", "floordiv", "mod"):
+    """`calculate`, after shortcuts for the cases that most of a kernel's time goes to."""
+    if operation in (*BITWISE, "pow"):
         return lambda a, b: calculate(operation, a, b)
     on_ints, on_floats = (getattr(base, f"__{operation}__") for base in (int, float))
+    signed = () if operation == "truediv" else frozenset({Int32, Int64, Constant})
 
     def apply(a: Any, b: Any) -> Any:
         try:
             if type(a) is type(b) is Float32:
                 return Float32(c_float(on_floats(a, b)).value)
-            if type(a) in _SIGNED and type(b) in _SIGNED and abs(value := on_ints(a, b)) < 2**63:
-                return Int64(value)
+            if type(a) is Float64 and isinstance(b, float):
+                return Float64(on_floats(a, b))
+            if type(a) in signed and type(b) in signed and -(2**63) <= (n := on_ints(a, b)) < 2**63:
+                return Int64(n)
         except ZeroDivisionError:
             pass
         return calculate(operation, a, b)

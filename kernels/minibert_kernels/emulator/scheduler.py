@@ -8,12 +8,13 @@ from typing import Any
 
 from minibert_kernels.emulator.bytecode import while_loop
 from minibert_kernels.emulator.device import Device
-from minibert_kernels.emulator.report import Mistake, uncompilable
+from minibert_kernels.emulator.report import Mistake, NotEmulated, uncompilable
 from minibert_kernels.emulator.steps import on_steps, step
 from minibert_kernels.emulator.threads import WARP, Block, Dim3, Thread, Wait, synchronise
 from minibert_kernels.emulator.watcher import Watcher
 
-_PATIENCE = 1_000_000  # steps in `while` loops, with no thread ending
+# Steps in `while` loops with no thread ending: if what the loops test stays the same, and if not.
+_PATIENCE, _MOST_STEPS = 600_000, 2_000_000
 _STEPS_OF_A_WAIT = 5
 _RESIDENT_THREADS = 40 * 1024  # that a T4 runs at once. Further blocks wait for one to end.
 
@@ -27,7 +28,7 @@ class Scheduler:
         self.device = Device(watcher, grid, block, dynamic, self._wait)
         self.running: Thread | None = None  # while the kernel's own code runs
         self._begun: list[Block] = []  # and not ended
-        self._looped = 0
+        self._looped = self._moved_at = 0
 
     def run(self, body: Callable[[], Any]) -> None:
         self._body, token = body, on_steps.set(self._count_steps)
@@ -56,6 +57,7 @@ class Scheduler:
                 message = f"{threads[0]} waits for every block, but {cause}."
                 raise Mistake("divergent barrier", message, threads[0].waiting.site)
             self._release(threads, None)
+            self.watcher.histories.clear()
         for block in self._begun[:]:
             self._advance(block)
 
@@ -67,6 +69,7 @@ class Scheduler:
                 self._run_warp(threads[start : start + WARP])
             waiting = [thread for thread in threads if thread.waiting]
             if any(thread.waiting.among == "nobody" for thread in waiting):
+                self._looped += len(threads) // 8  # what it has cost to look at them all
                 return
             self.watcher.tally(block)
             if not waiting:
@@ -107,7 +110,8 @@ class Scheduler:
             result = thread.greenlet.switch(thread.reply)
         self.running, thread.waiting = None, result
         if thread.greenlet.dead:
-            thread.ended, thread.waiting, thread.greenlet, self._looped = True, None, None, 0
+            thread.ended, thread.waiting, thread.greenlet = True, None, None
+            self._looped = self._moved_at = 0
             self.watcher.settle(thread)
             if result is not None:
                 raise uncompilable("a kernel that returns a value; write it to an array")
@@ -117,14 +121,20 @@ class Scheduler:
         return self._switch(wait)
 
     def _count_steps(self, steps: int) -> None:
-        if site := while_loop():
-            self._looped += steps
-            if self._looped > _PATIENCE:
-                message = (
-                    f"this loop has not ended in {_PATIENCE:,} steps, so the emulator gave up. "
-                    "If it is meant to be that long, make it a for loop or use a smaller input."
-                )
-                raise Mistake("endless loop", message, site)
+        if not (loop := while_loop()):
+            return
+        (site, values), thread = loop, self.watcher.thread
+        self._looped += steps
+        tested = repr([value for value in values if isinstance(value, (int, float))])
+        if thread.tested not in (None, tested):
+            self._moved_at = self._looped
+        thread.tested = tested
+        if self._looped - self._moved_at > _PATIENCE:
+            message = f"its loop's condition has not changed in {_PATIENCE:,} steps."
+            raise Mistake("endless loop", message, site)
+        if self._looped > _MOST_STEPS:
+            what = f"a while loop of over {_MOST_STEPS:,} steps, as at {site}"
+            raise NotEmulated(what, "See that it ends, and try a smaller input.")
 
 
 def _indices(size: Dim3) -> Iterator[Dim3]:

@@ -18,7 +18,7 @@ from minibert_kernels.emulator.device import Device, Namespace
 from minibert_kernels.emulator.functions import FUNCTIONS, Cast
 from minibert_kernels.emulator.host import DeviceArray
 from minibert_kernels.emulator.memory import Memory
-from minibert_kernels.emulator.numbers import TYPES, Constant, Int64, UInt64, describe
+from minibert_kernels.emulator.numbers import TYPES, Constant, Int64, Text, UInt64, describe
 from minibert_kernels.emulator.report import Mistake, NotEmulated, uncompilable
 from minibert_kernels.emulator.signatures import with_signature
 from minibert_kernels.emulator.watcher import Watcher
@@ -68,6 +68,8 @@ class Scope:
 
     def _function(self, jitted: Any) -> Callable[..., Any]:
         function = jitted.py_func
+        if str(function.__module__).startswith("numba."):  # its random numbers
+            raise NotEmulated(function.__name__, "Draw the numbers with NumPy, and pass them in.")
         if function in self._functions:
             if self._functions[function] is None:
                 raise NotEmulated(f"recursion, as in {function.__name__}", "Write a loop.")
@@ -207,6 +209,8 @@ def _typed(_: int, code: CodeType) -> CodeType:
     def typed(value: Any) -> Any:
         if isinstance(value, CodeType):
             return _typed(id(value), value)
+        if isinstance(value, str) and ("%" in value or "{" in value):
+            return Text(value)
         return tuple(map(typed, value)) if type(value) is tuple else _number(value, Constant)
 
     # From Python 3.14, a small integer is part of its instruction. Make it a constant again.

@@ -59,6 +59,7 @@ class Thread:
         self.visits: dict[Any, int] = {}  # to each instruction, since the last barrier
         self.seen: Handover | None = None  # beyond its own work and its block's barriers
         self.fenced: Handover | None = None  # what its next atomic passes on
+        self.tested: Any = None  # what its `while` loop was last seen to test
         self.doubts: dict[Any, Any] = {}  # races that a compare-and-swap may yet excuse
 
     def __str__(self) -> str:

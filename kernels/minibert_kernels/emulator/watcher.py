@@ -71,15 +71,16 @@ class Watcher:
             rivals = (*rivals, *history.read)
         if how != "atomic" and history.atomic:
             rivals = (*rivals, *history.atomic)
+        alike: Any = ()
         for earlier in rivals:
             if not thread.sees(earlier[0], earlier[1]):
-                if how == "write" and earlier[2] is site and earlier[4] is value:
+                if how == earlier[3] == "write" and earlier[4] is value:
                     # As in `found[0] = 1`: one constant, so it is no matter who stores it last.
-                    history.write = history.write[0], now
-                    return
-                self._race(array, index, history, now, earlier)
+                    alike = alike or (earlier,)
+                else:
+                    self._race(array, index, history, now, earlier)
         if how == "write":
-            history.write, history.read, history.atomic = (now,), (), ()
+            history.write, history.read, history.atomic = (*alike, now), (), ()
         elif how == "read":
             history.read = _adding(now, history.read)
         else:
