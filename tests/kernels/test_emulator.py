@@ -1,8 +1,5 @@
 """The emulator finds no fault in our kernels, finds the ones planted in them, and counts right."""
 
-import inspect
-import runpy
-
 import numpy as np
 import pytest
 
@@ -10,9 +7,11 @@ import minibert
 from minibert.gradcheck.cases import Sizes
 from minibert_kernels import gpu
 from minibert_kernels.cuda import ladders
-from minibert_kernels.cuda.ladders import flash, matmul, softmax
+from minibert_kernels.cuda.ladders import flash
 from minibert_kernels.gpu import cuda, emulate, emulating, float32
 from tests.helpers import assert_close, python
+from tests.kernels.samples.planted import EVERY_PLANTED, run_planted
+from tests.kernels.samples.right import rotate_and_add, transpose_through
 from tests.kernels.shared import EVERY_LOSS, EVERY_RUNG, assert_rung_conforms, losses, train
 
 RAGGED = {
@@ -38,60 +37,16 @@ def test_training_follows_the_reference(task, tmp_path):
         assert_close(losses(train(task, tmp_path, 2, layers=1)), wanted, 1e-4)
 
 
-# The rung, the right text, the wrong text, and the kind of fault.
-PLANTED = [
-    ("matmul_tiled", "cuda.syncthreads()  # the tiles are full", "pass", "uninitialised"),
-    ("matmul_tiled", "cuda.syncthreads()  # everyone is done with them", "pass", "race"),
-    (
-        "matmul_tiled",
-        "    for start in",
-        "    if row >= c.shape[1]: return\n    for start in",
-        "divergent barrier",
-    ),
-    ("matmul_tiled", "element(a, z, row, start + x)", "a[z, row, start + x]", "out of bounds"),
-    ("matmul_tiled", "a_tile[y, x] =", "a_tile[y, 0] =", "race"),
-    ("matmul_tiled", "for p in range(TILE)", "for p in range(TILE + 1)", "out of bounds"),
-    ("matmul_naive", "row < c.shape[1]", "row <= c.shape[1]", "out of bounds"),
-    ("matmul_naive", "a[z, row, p]", "a[z, row, p - 1]", "out of bounds"),
-    ("matmul_naive", "c[z, row, column] = total", "c[z, row, 0] += total", "race"),
-    ("matmul_naive", "b[z, p, column]", "b[z, p / 1, column]", "error"),
-    ("matmul_naive", "as_matmul(naive, (32, 8)", "as_matmul(naive, (64, 32)", "launch"),
-    ("matmul_registers", "totals[i, j] = float32(0)", "pass", "uninitialised"),
-    ("matmul_registers", "array((BIG, TILE)", "array((BIG, 1024)", "launch"),
-    (
-        "softmax_block",
-        "        cuda.syncthreads()\n        half",
-        "            cuda.syncthreads()\n        half",
-        "divergent barrier",
-    ),
-    ("softmax_block", "        cuda.syncthreads()\n        half", "        half", "race"),
-    ("softmax_block", "    cuda.syncthreads()  # the next", "    # the next", "race"),
-    ("softmax_block", "row, me, n = cuda.blockIdx.x,", "row, me, n = 0,", "race"),
-    ("softmax_warp", "if row < x.shape[0]:  # true", "if me < 20:  # true", "uninitialised"),
-]
-
-
-@pytest.mark.parametrize(("rung", "right", "wrong", "kind"), PLANTED)
+@EVERY_PLANTED
 def test_planted_faults(rung, right, wrong, kind, tmp_path):
-    source = inspect.getsource(matmul if "matmul" in rung else softmax)
-    assert right in source
-    (tmp_path / "mine.py").write_text(source.replace(right, wrong, 1), encoding="utf-8")
-    x = np.ones((2, 37), np.float32)
     with emulating(), pytest.raises(gpu.KernelFault) as caught:
-        runpy.run_path(str(tmp_path / "mine.py"))[rung](*([x, x.T] if "matmul" in rung else [x]))
+        run_planted(rung, right, wrong, tmp_path)
     fault = next(fault for fault in caught.value.launch.faults if fault.kind == kind)
     if kind != "launch":
         assert "thread (" in fault.message and f"mine.py, line {fault.line}: " in fault.message
 
 
 def test_atomics_and_syncwarp_are_no_race_and_new_device_arrays_are_uninitialised():
-    @cuda.jit
-    def rotate_and_add(total):
-        ring, me = cuda.shared.array(32, float32), cuda.threadIdx.x
-        ring[me] = me
-        cuda.syncwarp()
-        cuda.atomic.add(total, 0, ring[(me + 1) % 32])
-
     with emulating():
         total = cuda.to_device(np.zeros(1, np.float32))
         rotate_and_add[2, 32](total)
@@ -161,15 +116,8 @@ def test_flash_attention_writes_no_scores():
 
 @pytest.mark.parametrize(("width", "conflicts"), [(32, 32 * 31), (33, 0)])
 def test_padding_removes_bank_conflicts_and_can_be_drawn(width, conflicts, tmp_path):
-    @cuda.jit
-    def transpose(x, y):
-        tile, (i, j) = cuda.shared.array((32, width), float32), cuda.grid(2)
-        tile[j, i] = x[j, i]
-        cuda.syncthreads()
-        y[j, i] = tile[i, j]
-
     x, y = np.arange(1024, dtype=np.float32).reshape(32, 32), np.zeros((32, 32), np.float32)
-    launch = emulate(transpose, 1, (32, 32), x, y)
+    launch = emulate(transpose_through(width), 1, (32, 32), x, y)
     assert (y == x.T).all() and launch.bank_conflicts == conflicts
     titles = [axes.get_title("left") for axes in gpu.draw_accesses(launch).axes]
     assert titles[2].endswith(f"{conflicts // 32 + 1} turn(s)")

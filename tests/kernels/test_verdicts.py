@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from minibert_kernels.emulator import scheduler
 from minibert_kernels.gpu import KernelFault, NotEmulated, cuda, emulate, emulating
 from tests.kernels.samples import SAMPLES
+from tests.kernels.samples.right import negate
 from tests.kernels.samples.sample import blank, ramp
 
 
@@ -40,7 +41,8 @@ def test_a_wrong_kernel_has_its_fault(sample):
     faults = [fault for fault in caught.value.launch.faults if fault.kind == kind]
     assert any(sample.says in fault.message for fault in faults), caught.value
     assert ("Numba would not compile" in faults[0].message) == (sample.verdict == "uncompilable")
-    assert faults[0].line >= sample.kernel.py_func.__code__.co_firstlineno or kind == "error"
+    code = sample.kernel.py_func.__code__
+    assert faults[0].line in {line for *_, line in code.co_lines()}
 
 
 @samples(lambda verdict: verdict == "not emulated")
@@ -53,12 +55,6 @@ def test_what_the_emulator_lacks_is_named_and_is_no_fault(sample):
 def test_print_formats_as_printf_does(capsys):
     next(sample for sample in SAMPLES if "'x is'" in str(sample)).emulated()
     assert capsys.readouterr().out == "x is 1.000000 1 True (4, 4)\n"
-
-
-@cuda.jit
-def negate(x, y):
-    if cuda.grid(1) < len(y):
-        y[cuda.grid(1)] = -x[cuda.grid(1)]
 
 
 def test_streams_forall_and_pinned_memory():

@@ -33,10 +33,15 @@ def cpp_to_ptx(code, sm=75):
 @functools.cache
 def numba_to_ptx(dispatcher, signature, sm=75):
     """Of the very function that a GPU would be given."""
-    cuda, cc = gpu._numba_cuda(), divmod(sm, 10)
-    device = SimpleNamespace(compute_capability=cc)  # a device function asks for the current one
-    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device):
-        return cuda.compile_ptx(dispatcher.py_func, signature, cc=cc)[0]
+    with compiling_for(sm):
+        return gpu._numba_cuda().compile_ptx(dispatcher.py_func, signature, cc=divmod(sm, 10))[0]
+
+
+def compiling_for(sm=75):
+    """A device function asks for the current device."""
+    gpu._numba_cuda()
+    device = SimpleNamespace(compute_capability=divmod(sm, 10))
+    return mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device)
 
 
 def resources(ptx, sm):

@@ -16,6 +16,7 @@ HERE = Path(__file__).parent
 BUILDS = HERE / "__pycache__/builds"
 # What a parameter must be given as. PTX does not tell signed from unsigned.
 ACCEPTED = {"u64": ("int64", "uint64"), "u32": ("int32", "uint32"), "f32": ("float32",)}
+ACCEPTED["f64"] = ("float64",)
 
 
 class DeviceFault(RuntimeError):
@@ -39,7 +40,7 @@ def build(ptx, name):
     return run, [kind for kind, _ in translation.parameters]
 
 
-def launch(ptx, name, grid, block, arguments):
+def launch(ptx, name, grid, block, arguments, dynamic=0):
     """An argument is a NumPy scalar, or an array: a pointer, and memory that it may use."""
     run, kinds = build(ptx, name)
     words, memory = [], []
@@ -49,7 +50,7 @@ def launch(ptx, name, grid, block, arguments):
             argument = np.uint64(argument.ctypes.data)
         assert argument.dtype.name in ACCEPTED[kind], f"{name} got {argument!r} for a {kind}"
         words.append(int.from_bytes(argument.tobytes(), "little"))
-    shape = [n for sizes in (grid, block) for n in [*np.atleast_1d(sizes), 1, 1][:3]]
+    shape = [n for sizes in (grid, block) for n in [*np.atleast_1d(sizes), 1, 1][:3]] + [dynamic]
     arrays = np.array(shape, np.uint32), np.array(words, np.uint64), np.array(memory, np.uint64)
     if fault := run(*(array.ctypes for array in arrays), len(memory) // 2):
         raise DeviceFault(f"{name}: {fault.decode()}")

@@ -18,6 +18,16 @@ class NumbaArray(strict_cupy.ndarray):
         return self.get()
 
 
+def flattened(args):
+    for x in args:
+        if isinstance(x, np.ndarray):  # owner, parent, size, item size, data, shape, strides
+            yield from [*np.int64([0, 0, x.size, x.itemsize]), x, *np.int64(x.shape + x.strides)]
+        elif isinstance(x, tuple):
+            yield from flattened(x)
+        else:
+            yield np.array(0 if x is None else x)[()]
+
+
 def launch_numba(dispatcher, shape):
     def run(*args):
         import numba
@@ -25,14 +35,9 @@ def launch_numba(dispatcher, shape):
         args = strict_cupy._unwrap(args)
         signature = tuple(map(numba.typeof, args))
         launched.add((dispatcher, signature))
-        ptx, flat = compilers.numba_to_ptx(dispatcher, signature), []
-        for x in args:
-            if isinstance(x, np.ndarray):  # owner, parent, size, item size, data, shape, strides
-                flat += [*np.int64([0, 0, x.size, x.itemsize]), x, *np.int64(x.shape + x.strides)]
-            else:
-                flat.append(x)
+        ptx = compilers.numba_to_ptx(dispatcher, signature)
         (name,) = translate.entries(ptx)
-        execute.launch(ptx, name, *shape, flat)
+        execute.launch(ptx, name, *shape[:2], list(flattened(args)), *shape[3:])
 
     return run
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -10,11 +11,16 @@
 using u16 = uint16_t; using u32 = uint32_t; using u64 = uint64_t;
 using s16 = int16_t;  using s32 = int32_t;  using s64 = int64_t;
 using b16 = u16; using b32 = u32; using b64 = u64; using f32 = float; using f16 = _Float16;
+using u8 = uint8_t; using s8 = int8_t; using f64 = double;
 using pred = bool;
 
 // A register is 64 raw bits, and an instruction says what they mean.
 template <class T> inline T as(u64 bits) { T value; memcpy(&value, &bits, sizeof value); return value; }
 template <class T> inline u64 raw(T value) { u64 bits = 0; memcpy(&bits, &value, sizeof value); return bits; }
+
+// A generic address is a global one, or lies in a window on to one of the other spaces.
+constexpr u64 SHARED_BYTES = 48 * 1024, LOCAL_BYTES = 256;
+constexpr u64 SHARED_WINDOW = 1ull << 60, LOCAL_WINDOW = 2ull << 60, CONST_WINDOW = 3ull << 60;
 
 enum State { RUNNING, AT_BARRIER, AT_WARP, ENDED };
 struct Thread {
@@ -24,12 +30,14 @@ struct Thread {
     u32 tid[3];
     u32 offered[3];            // to the rest of the warp, by a shuffle or a matrix product
     bool orders_memory;        // it waits at __syncwarp
+    u32 mask;                  // of the lanes that it waits for; 0 for those that are active
+    alignas(16) unsigned char local[LOCAL_BYTES];
 };
 struct Touch { int thread = -1, time = 0; };
 struct Shadow { Touch write, read, other_read; };
 
-constexpr u64 SHARED_BYTES = 48 * 1024;
-static u32 ctaid[3], nctaid[3], ntid[3], exchanged[32][3];
+static u32 ctaid[3], nctaid[3], ntid[3], exchanged[32][3], dynamic_size, block_votes;
+static std::vector<unsigned char> constants;
 static const u64 *params, *ranges;
 static int range_count, now, barrier_passed;
 static u64 shared_size;
@@ -46,13 +54,16 @@ template <class T> T& global_at(u64 address) {
 }
 
 // Two accesses race unless a barrier lies between them, in whatever order they ran here.
-template <class T> T& shared_at(Thread& t, u32 address, bool write) {
+// Atomics are not watched.
+enum How { READ, WRITE, ATOMIC };
+template <class T> T& shared_at(Thread& t, u32 address, How how) {
     require(address % sizeof(T) == 0 && address + sizeof(T) <= shared_size, "stray shared access");
+    bool write = how == WRITE;
     auto ordered = [&](Touch before) {
         return before.thread == t.number || before.time < barrier_passed ||
                (before.thread / 32 == t.number / 32 && before.time < t.warp_synced);
     };
-    for (u32 at = address / 2; at < (address + sizeof(T)) / 2; at++) {
+    for (u32 at = address / 2; how != ATOMIC && at < (address + sizeof(T)) / 2; at++) {
         Shadow& s = shadows[at];
         require(ordered(s.write), "race in shared memory, after a write");
         if (write) require(ordered(s.read) && ordered(s.other_read), "race in shared memory, after a read");
@@ -60,6 +71,43 @@ template <class T> T& shared_at(Thread& t, u32 address, bool write) {
     }
     return *(T*)(shared + address);
 }
+
+template <class T> T& local_at(Thread& t, u64 address) {
+    require(address + sizeof(T) <= LOCAL_BYTES, "stray local access");
+    return *(T*)(t.local + address);
+}
+
+template <class T> T& const_at(u64 address) {
+    require(address + sizeof(T) <= constants.size(), "stray constant access");
+    return *(T*)(constants.data() + address);
+}
+
+template <class T> T& generic_at(Thread& t, u64 address, How how) {
+    u64 window = address >> 60 << 60;
+    if (window == SHARED_WINDOW) return shared_at<T>(t, address - window, how);
+    if (window == LOCAL_WINDOW) return local_at<T>(t, address - window);
+    return window == CONST_WINDOW ? const_at<T>(address - window) : global_at<T>(address);
+}
+
+template <class T> T saturated(long double x) {
+    return x != x ? 0 : fminl(fmaxl(x, std::numeric_limits<T>::lowest()), std::numeric_limits<T>::max());
+}
+
+static float add_towards_zero(float a, float b) {
+    float nearest = a + b;
+    return fabsl(nearest) > fabsl((long double)a + b) ? nextafterf(nearest, 0) : nearest;
+}
+
+static u32 reversed(u32 x) { u32 y = 0; for (int i = 0; i < 32; i++) y |= (x >> i & 1) << 31 - i; return y; }
+
+// The lanes of a thread's mask that offered the same as `low` and `high`.
+static u32 offering(Thread& t, u32 low, u32 high = 0) {
+    u32 lanes = 0;
+    for (int i = 0; i < 32; i++) lanes |= u32(exchanged[i][0] == low && exchanged[i][1] == high) << i;
+    return lanes & t.mask;
+}
+
+static u32 shuffled(Thread& t, int lane) { return exchanged[0 <= lane && lane < 32 ? lane : t.number % 32][0]; }
 
 // mma.m16n8k8: lane 4g + t offers A's rows g and g + 8, and B's column g, each at k = 2t and 2t + 1.
 static float tensor_core(int lane, int element, float sum) {
@@ -78,19 +126,22 @@ static float fma_down(float a, float b, float c) {
     return nearest > exact ? nextafterf(nearest, -INFINITY) : nearest;
 }
 
-static void run_warp(State (*kernel)(Thread&), Thread* lanes) {
+static void run_warp(State (*kernel)(Thread&), Thread* lanes, int count) {
     while (true) {
-        int waiting = 0;
-        for (int i = 0; i < 32; i++) {
+        Thread* first = nullptr;
+        u32 waiting = 0;
+        for (int i = 0; i < count; i++) {
             if (lanes[i].state == RUNNING) lanes[i].state = kernel(lanes[i]);
-            waiting += lanes[i].state == AT_WARP && lanes[i].resume == lanes[0].resume;
+            if (lanes[i].state != AT_WARP) continue;
+            if (!first) first = &lanes[i];
+            waiting |= u32(lanes[i].resume == first->resume && lanes[i].mask == first->mask) << i;
         }
-        bool any = false;
-        for (int i = 0; i < 32; i++) any |= lanes[i].state == AT_WARP;
-        if (!any) return;
-        require(waiting == 32, "only part of a warp reached a warp instruction");
+        if (!first) return;
+        require(!first->mask || waiting == first->mask, "only part of a warp reached a warp instruction");
         now++;
-        for (int i = 0; i < 32; i++) {
+        for (int i = 0; i < count; i++) {
+            if (!(waiting >> i & 1)) continue;
+            lanes[i].mask = waiting;
             memcpy(exchanged[i], lanes[i].offered, sizeof exchanged[i]);
             if (lanes[i].orders_memory) lanes[i].warp_synced = now;
             lanes[i].state = RUNNING;
@@ -100,7 +151,7 @@ static void run_warp(State (*kernel)(Thread&), Thread* lanes) {
 
 static void run_block(State (*kernel)(Thread&), int registers) {
     u32 count = ntid[0] * ntid[1] * ntid[2];
-    require(count % 32 == 0 && count <= 1024, "a block must be whole warps, and at most 1,024 threads");
+    require(count <= 1024, "a block has at most 1,024 threads");
     static std::vector<u64> files;
     files.resize((size_t)count * registers);
     std::vector<Thread> threads;
@@ -110,12 +161,13 @@ static void run_block(State (*kernel)(Thread&), int registers) {
     memset(shared, 0xff, shared_size);  // NaN, in float32 and in float16
     while (true) {
         barrier_passed = ++now;
-        for (u32 i = 0; i < count; i += 32) run_warp(kernel, &threads[i]);
+        for (u32 i = 0; i < count; i += 32) run_warp(kernel, &threads[i], std::min(32u, count - i));
         for (Thread& t : threads)
             require(t.state == threads[0].state && (t.state == ENDED || t.resume == threads[0].resume),
                     "only part of a block reached a barrier");
         if (threads[0].state == ENDED) return;
-        for (Thread& t : threads) t.state = RUNNING;
+        block_votes = 0;
+        for (Thread& t : threads) t.state = RUNNING, block_votes += t.offered[0];
     }
 }
 
@@ -124,7 +176,8 @@ static const char* launch(State (*kernel)(Thread&), int registers, u64 shared_by
                           const u64* arguments, const u64* memory, int arrays) {
     static std::string fault;
     memcpy(nctaid, shape, sizeof nctaid), memcpy(ntid, shape + 3, sizeof ntid);
-    params = arguments, ranges = memory, range_count = arrays, shared_size = shared_bytes;
+    params = arguments, ranges = memory, range_count = arrays, dynamic_size = shape[6];
+    shared_size = shared_bytes + dynamic_size;
     try {
         require(shared_size <= SHARED_BYTES, "too much shared memory");
         require(nctaid[0] && nctaid[1] - 1 < 65535 && nctaid[2] - 1 < 65535, "a grid out of range");

@@ -48,7 +48,7 @@ HALF = [math.tanh(0.5), math.erf(0.5), 0.5**1.5, math.log1p(0.5), 1.25, 0.5, 4, 
 @right((1, 1), np.float32([0.5]), blank(8), gives=HALF)
 def functions_of_a_float32(x, y):
     v = x[0]
-    y[0], y[1], y[2], y[3] = math.tanh(v), math.erf(v), math.pow(v, 3 * v), math.log1p(v)
+    y[0], y[1], y[2], y[3] = math.tanh(v), math.erf(v), math.pow(v, v + v + v), math.log1p(v)
     y[4], y[5] = cuda.fma(v, v, float32(1)), cuda.selp(math.isnan(v), -v, abs(-v))
     y[6], y[7] = math.ldexp(v, 3), cuda.cbrt(v)
 

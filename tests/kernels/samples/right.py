@@ -7,7 +7,7 @@ from tests.kernels.samples.sample import FULL, blank, collector, ramp
 
 SAMPLES = []
 right = collector(SAMPLES)
-TAPS, TILE, PADDED = np.float32([3, -1, 2]), 4, 5
+TAPS = np.float32([3, -1, 2])
 LANES = np.arange(32)
 
 
@@ -38,16 +38,6 @@ def views_and_attributes(x, y):
     y[3] = x[2].sum()
     first, second = x[0, 2:]
     y[4:] = first, second + float32(4)
-
-
-@right(((2, 2), (TILE, TILE)), ramp(8, 8), blank(8, 8), gives=ramp(8, 8).T)
-def a_tiled_transpose(x, y):
-    tile = cuda.shared.array(shape=(TILE, PADDED), dtype=x.dtype)
-    tx, ty = cuda.threadIdx.x, cuda.threadIdx.y
-    left, top = cuda.blockIdx.x * TILE, cuda.blockIdx.y * TILE
-    tile[ty, tx] = x[top + ty, left + tx]
-    cuda.syncthreads()
-    y[left + ty, top + tx] = tile[tx, ty]
 
 
 @right((2, 8, 0, 64), ramp(16), blank(16), gives=np.repeat([7, 15], 8))
@@ -86,8 +76,8 @@ def sorting_in_local_memory(x, y):
 @right((1, 40), blank(40, 3), gives=[14, 1, 0])
 def barriers_that_vote(y):
     t = cuda.threadIdx.x
-    y[t, 0] = cuda.syncthreads_count(t % 3 == 0)
-    y[t, 1] = cuda.syncthreads_or(t == 39)
+    y[t, 0] = cuda.syncthreads_count(int(t % 3 == 0))
+    y[t, 1] = cuda.syncthreads_or(int(t == 39))
     y[t, 2] = cuda.syncthreads_and(t)
 
 
@@ -240,3 +230,30 @@ def a_barrier_for_the_whole_grid(x, y):
     x[i] = i
     grid.sync()
     y[i] = x[cuda.gridsize(1) - 1 - i]
+
+
+@right((2, 32), blank(1), gives=2 * 496)
+def rotate_and_add(total):
+    ring, me = cuda.shared.array(32, float32), cuda.threadIdx.x
+    ring[me] = me
+    cuda.syncwarp()
+    cuda.atomic.add(total, 0, ring[(me + 1) % 32])
+
+
+@right((1, 4), ramp(3), blank(3), gives=-ramp(3))
+def negate(x, y):
+    if cuda.grid(1) < len(y):
+        y[cuda.grid(1)] = -x[cuda.grid(1)]
+
+
+def transpose_through(width):
+    def transpose(x, y):
+        tile, (i, j) = cuda.shared.array((32, width), float32), cuda.grid(2)
+        tile[j, i] = x[j, i]
+        cuda.syncthreads()
+        y[j, i] = tile[i, j]
+
+    return cuda.jit(transpose)
+
+
+right((1, (8, 8)), ramp(8, 8), blank(8, 8), gives=ramp(8, 8).T)(transpose_through(33).py_func)

@@ -38,7 +38,11 @@ def collector(samples):
     """A decorator that makes a function a kernel, and adds it to that list."""
 
     def sample(shape, *args, **verdict):
-        return lambda function: samples.append(Sample(cuda.jit(function), shape, args, **verdict))
+        def add(function):
+            samples.append(Sample(cuda.jit(function), shape, args, **verdict))
+            return samples[-1].kernel
+
+        return add
 
     return sample
 
