@@ -103,3 +103,15 @@ def test_what_the_host_lacks_is_named(use, name):
 def test_a_list_is_no_argument():
     (fault,) = emulate(negate, 1, 1, [1.0], blank(1)).faults
     assert "argument x is a list" in fault.message
+
+
+def test_a_kernel_keeps_the_globals_of_its_first_launch():
+    def fill(y):
+        y[0] = value
+
+    value, kernel = 1, cuda.jit(fill)
+    kernel[1, 1](y := blank(3))
+    value = 2
+    kernel[1, 1](y[1:])
+    cuda.jit(fill)[1, 1](y[2:])
+    assert y.tolist() == [1, 1, 2]

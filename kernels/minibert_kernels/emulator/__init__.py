@@ -2,13 +2,12 @@
 
 Its public face is `minibert_kernels.gpu`. In reading order:
 
-    launch, scheduler     start the threads, and let them meet at barriers and shuffles
-    threads, watcher      which accesses are ordered, and so which race; and the traffic's counts
-    arrays                what a kernel indexes
-    device, warps, atomics, host    the `cuda` module
-    numbers, functions    Numba's arithmetic, which is neither Python's nor NumPy's
-    scope, bytecode       what Numba would not compile
-    report, drawing       the findings
+- `launch` and `scheduler` run the threads, which meet at barriers. `steps` stops an endless loop.
+- `arrays` and `memory` check each access, and `watcher` and `threads` find the races.
+- `device`, `warps` and `atomics` are the `cuda` module in a kernel, and `host` is it outside.
+- `numbers`, `constants` and `functions` have Numba's arithmetic, which is not Python's or NumPy's.
+- `scope`, `library`, `signatures` and `bytecode` refuse what Numba would not compile.
+- `report` and `drawing` show what was found.
 """
 
 from minibert_kernels.backend import Backend

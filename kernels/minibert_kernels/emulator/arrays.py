@@ -8,7 +8,7 @@ import numpy as np
 
 from minibert_kernels.emulator import numbers
 from minibert_kernels.emulator.bytecode import caller
-from minibert_kernels.emulator.functions import Cast
+from minibert_kernels.emulator.functions import Cast, dtype_name
 from minibert_kernels.emulator.memory import Memory
 from minibert_kernels.emulator.numbers import TYPES, Bool, Constant, Int64, cast, describe, plain
 from minibert_kernels.emulator.report import Mistake, NotEmulated, uncompilable
@@ -16,6 +16,7 @@ from minibert_kernels.emulator.steps import step
 from minibert_kernels.emulator.watcher import Watcher
 from minibert_kernels.interface import Array
 
+OUTSIDE = -1  # the address of what is out of bounds
 _INDICES = frozenset({int, Constant, *(TYPES[name] for name in TYPES if "int" in name)})
 _NEED_MEMORY = "astype copy cumsum dot flatten max min nonzero ravel sort tolist"
 
@@ -35,9 +36,11 @@ class Traced:
     def __init__(self, watcher: Watcher, name: str, data: Array, memory: Memory) -> None:
         self._watcher, self.name, self.data, self.memory = watcher, name, data, memory
         self.kind, self.writable = _kind_of(data.dtype), data.flags.writeable
-        self._start, self._axes = data.ctypes.data, tuple(zip(data.shape, data.strides))
+        self._start = memory.start if data is memory.data else data.ctypes.data
+        self._axes = tuple(zip(range(data.ndim), data.shape, data.strides))
         self._ndim, self._marks = data.ndim, b"\1" * data.itemsize
         self._watched = memory.space in ("global", "shared") and (self.writable or watcher.count)
+        self._checked = self._watched or memory.written is not None
         self.base = memory.start  # counted as aligned, as a device's allocations are
 
     shape = functools.cached_property(lambda self: tuple(map(Int64, self.data.shape)))
@@ -59,39 +62,53 @@ class Traced:
 
     def __getitem__(self, index: Any) -> Any:
         index = index if type(index) is tuple else (index,)
-        if len(index) != self._ndim or not _INDICES.issuperset(map(type, index)):
+        if (address := self.address(index)) is None:
             return self._part(index)
-        return self.kind(0 if self.access(index, "read") is None else self.data.item(index))
+        if address == OUTSIDE:
+            return self.kind(0)
+        if self._checked:
+            self.record(index, address, "read")
+        return self.kind(self.data.item(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         index = index if type(index) is tuple else (index,)
-        if len(index) != self._ndim or not _INDICES.issuperset(map(type, index)):
+        if (address := self.address(index)) is None:
             return self._part(index).fill(value)
         stored = value if type(value) is self.kind else cast(self.kind, value)
-        if self.access(index, "write", value) is not None:
-            self.data[index] = stored
+        if address != OUTSIDE:
+            self.record(index, address, "write", value)
+            self.data[index] = +stored
 
-    def access(self, index: tuple[Any, ...], how: str, value: Any = None) -> int | None:
-        """Check and record an access to one element. Returns its address, if it is in bounds."""
-        if how != "read" and not self.writable:
-            raise uncompilable(f"a write to {self.name}, which is read-only or a global variable")
-        address, memory = self._start, self.memory
-        for given, (size, stride) in zip(index, self._axes):
-            if not 0 <= (i := +given) < size:  # `+` gives Python's own int, which is quicker
+    def address(self, index: tuple[Any, ...]) -> int | None:
+        """Of that element. None if the index is not of one element."""
+        if len(index) != self._ndim:
+            return None
+        address = self._start
+        for axis, size, stride in self._axes:
+            if type(given := index[axis]) not in _INDICES:
+                return None
+            if not 0 <= (i := +given) < size:  # `+` gives Python's own number, which is quicker
+                if not _INDICES.issuperset(map(type, index)):
+                    return None
                 if not _counts_from_the_end(given, size):
-                    return self._out_of_bounds(index)
+                    self._out_of_bounds(index)
+                    return OUTSIDE
                 i += size
             address += i * stride
+        return address
+
+    def record(self, index: tuple[Any, ...], address: int, how: str, value: Any = None) -> None:
+        if how != "read" and not self.writable:
+            raise uncompilable(f"a write to {self.name}, which is read-only or a global variable")
+        memory = self.memory
         if (written := memory.written) is not None and not written[at := address - memory.start]:
             if how != "write":
                 self._fault("uninitialised", index, "which nothing has written yet")
             if how != "read":
                 written[at : at + len(self._marks)] = self._marks
-        if memory.space != "local":
-            step()
         if self._watched:
+            step()
             self._watcher.touch(self, index, address, caller(3), how, value)
-        return address
 
     def fill(self, value: Any) -> None:
         if isinstance(value, Traced):
@@ -118,15 +135,8 @@ class Traced:
         except (TypeError, ValueError) as error:
             raise Mistake("error", f"{error}.") from None
 
-    def view(self, dtype: Cast) -> "Traced":
-        return self._as(self.data.view(dtype.name))
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if hasattr(np.ndarray, name) and name not in _NEED_MEMORY.split():
-            raise NotEmulated(f"an array's .{name} in a kernel", "Write a loop.")
-        raise uncompilable(f"an array's .{name} in a kernel")
+    def view(self, dtype: Any) -> "Traced":
+        return self._as(self.data.view(dtype_name(dtype)))
 
     def _as(self, data: Array) -> "Traced":
         name = self.name if self.name.startswith("a view") else f"a view of {self.name}"
@@ -142,6 +152,8 @@ class Traced:
             if type(i) is slice:
                 ends = i.start, i.stop, i.step
                 i = slice(*(end if end is None else int(cast(Int64, end)) for end in ends))
+                if i.step == 0:
+                    raise Mistake("error", "a slice has a step of 0.")
             elif i is ...:
                 axis += len(shape) - len(taking)
             elif i is not None:
@@ -170,7 +182,7 @@ class Traced:
 
 def _counts_from_the_end(i: Any, size: int) -> bool:
     """Numba wraps any negative index round. `x[-1]` is meant so, and `x[i - 1]` seldom is."""
-    return type(i) is Constant and -size <= int(i) < 0
+    return type(i) is Constant and -size <= int(i) < 0 and caller().line_has_a_negative_constant
 
 
 def _refuse_index(i: Any) -> NoReturn:
@@ -184,6 +196,16 @@ def _refuse_whole_arrays(*_: Any) -> NoReturn:
     raise uncompilable("an operator or a test on a whole array; take its elements one by one")
 
 
+def _refuse_attribute(name: str, _: Traced) -> NoReturn:
+    if name in _NEED_MEMORY.split():
+        raise uncompilable(f"an array's .{name} in a kernel; write a loop")
+    raise NotEmulated(f"an array's .{name} in a kernel", "Write a loop.")
+
+
+# One by one, since a __getattr__ would slow every access.
+for _name in {*dir(np.ndarray)} - {*dir(Traced), "base", "data"}:
+    if not _name.startswith("_"):
+        setattr(Traced, _name, property(functools.partial(_refuse_attribute, _name)))
 for _name in (*numbers.ARITHMETIC, *numbers.BITWISE, "matmul"):
     setattr(Traced, f"__{_name}__", _refuse_whole_arrays)
     setattr(Traced, f"__r{_name}__", _refuse_whole_arrays)

@@ -1,4 +1,4 @@
-"""Read a kernel's bytecode, as Numba does. That needs no source, and covers lines that never run."""
+"""Read a kernel's bytecode, as Numba does. That needs no source, and covers every branch."""
 
 import dis
 import functools
@@ -53,10 +53,21 @@ class Site:
         return next(i for i in _read(self.code) if i.offset > self.offset).opname != "POP_TOP"
 
     @functools.cached_property
-    def while_tests(self) -> list[list[str]]:
-        """For each `while` loop that this is in, the variables in its condition."""
-        loops = _whiles(self.code)
-        return [_tested(loop) for loop in loops if loop[0].offset <= self.offset <= loop[-1].offset]
+    def line_has_a_negative_constant(self) -> bool:
+        loads = [i for i in _read(self.code) if i.opname == "LOAD_CONST" and _line(i) == self.line]
+        return any("-" in load.argrepr for load in loads)
+
+    @functools.cached_property
+    def in_while(self) -> tuple["Site", list[str]] | None:
+        """The `while` loop that this is in, and the variables that are tested in and around it."""
+        loops = [x for x in _whiles(self.code) if x[0].offset <= self.offset <= x[-1].offset]
+        if not loops:
+            return None
+        body = [instruction for loop in loops for instruction in loop]
+        tests = {_line(i) for i in body if "_IF_" in i.opname}
+        loads = [i for i in body if "LOAD_FAST" in i.opname and _line(i) in tests]
+        head = min(filter(_line, loops[0]), key=_line)
+        return Site(self.code, head.offset), [name for i in loads for name in i.argrepr.split(", ")]
 
     def __str__(self) -> str:
         return f"{Path(self.code.co_filename).name}, line {self.line}"
@@ -87,8 +98,8 @@ def while_loop() -> tuple[Site, list[Any]] | None:
     """If the running thread is in a `while` loop: where, and the values that the loop tests."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
-        if SITES in frame.f_globals and (site := site_at(frame, frame.f_lasti)).while_tests:
-            return site, [frame.f_locals.get(name) for test in site.while_tests for name in test]
+        if SITES in frame.f_globals and (loop := site_at(frame, frame.f_lasti).in_while):
+            return loop[0], [frame.f_locals.get(name) for name in loop[1]]
         frame = frame.f_back
     return None
 
@@ -115,10 +126,16 @@ def returned_values(code: CodeType) -> Iterator[Site]:
             yield Site(code, this.offset)
 
 
-def loops_without_a_test(code: CodeType) -> Iterator[Site]:
+def has_while(code: CodeType) -> bool:
+    return any(_whiles(code))
+
+
+def may_hide_tests(code: CodeType) -> bool:
+    """Has it a `while True` with no test at all, or a test that gives one of Python's own bools?"""
     for loop in _whiles(code):
         if [i.opname for i in loop if i.opcode in dis.hasjrel] == ["JUMP_BACKWARD"]:
-            yield Site(code, loop[0].offset)
+            return True
+    return any(i.opname.endswith(("_NOT", "IS_OP", "CONTAINS_OP", "_NONE")) for i in _read(code))
 
 
 def outside_names(code: CodeType) -> Iterator[tuple[list[str], Site]]:
@@ -141,11 +158,8 @@ def _whiles(code: CodeType) -> Iterator[list[dis.Instruction]]:
                 yield loop
 
 
-def _tested(loop: list[dis.Instruction]) -> list[str]:
-    lines = [i.positions.lineno if i.positions else None for i in loop]
-    first = min(filter(None, lines))
-    loads = [i for i, line in zip(loop, lines) if line == first and "LOAD_FAST" in i.opname]
-    return [name for load in loads for name in load.argrepr.split(", ")]
+def _line(instruction: dis.Instruction) -> int:
+    return (instruction.positions and instruction.positions.lineno) or 0
 
 
 @functools.lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ import numpy as np
 from minibert_kernels.emulator.arrays import Traced
 from minibert_kernels.emulator.atomics import atomics
 from minibert_kernels.emulator.bytecode import Site, caller
-from minibert_kernels.emulator.functions import Cast, float_type, of_numbers
+from minibert_kernels.emulator.functions import Cast, dtype_name, float_type, of_numbers
 from minibert_kernels.emulator.memory import Memory
 from minibert_kernels.emulator.numbers import (
     TYPES,
@@ -43,7 +43,7 @@ _LACKING = re.compile(
 class Namespace:
     """A part of `cuda`, whose names are checked before the kernel runs."""
 
-    described_as = "part of cuda, without its .x or its ()"
+    described_as = "part of cuda that lacks its .x"
 
     def __init__(self, path: str, **names: Any) -> None:
         vars(self).update({"_path": path} | names)
@@ -154,16 +154,16 @@ class Device(Namespace, WarpFunctions):
 
     def _shared_array(self, shape: Any, dtype: Any, alignment: Any = None) -> Traced:
         site, shared = caller(), self._watcher.thread.block.shared
-        if site in shared:
-            return shared[site]
+        if (key := (site, shape, dtype)) in shared:
+            return shared[key]
         if isinstance(shape, Constant) and shape == 0:  # every such array is the same memory
             if "dynamic" not in shared:
                 shared["dynamic"] = self._allocate("shared", site, self._dynamic, "uint8")
-            whole, size = shared["dynamic"], np.dtype(_dtype(dtype)).itemsize
-            data = whole.data[: self._dynamic // size * size].view(_dtype(dtype))
-            shared[site] = Traced(self._watcher, _name(site, "shared"), data, whole.memory)
+            whole, size = shared["dynamic"], np.dtype(dtype_name(dtype)).itemsize
+            data = whole.data[: self._dynamic // size * size].view(dtype_name(dtype))
+            shared[key] = Traced(self._watcher, _name(site, "shared"), data, whole.memory)
         else:
-            shared[site] = self._allocate("shared", site, _shape(shape), _dtype(dtype))
+            shared[key] = self._allocate("shared", site, _shape(shape), dtype_name(dtype))
         dynamic = shared["dynamic"].memory if "dynamic" in shared else None
         size = self._dynamic + sum(
             a.data.nbytes for a in shared.values() if a.memory is not dynamic
@@ -171,10 +171,10 @@ class Device(Namespace, WarpFunctions):
         if size > MOST_SHARED_BYTES:
             message = f"{size:,} bytes of shared memory are more than a block's 49,152."
             self._watcher.fault("launch", site, message)
-        return shared[site]
+        return shared[key]
 
     def _local_array(self, shape: Any, dtype: Any, alignment: Any = None) -> Traced:
-        return self._allocate("local", caller(), _shape(shape), _dtype(dtype))
+        return self._allocate("local", caller(), _shape(shape), dtype_name(dtype))
 
     def _allocate(self, space: str, site: Site, shape: Any, dtype: str) -> Traced:
         data = np.zeros(shape, dtype)
@@ -222,10 +222,3 @@ def _shape(shape: Any) -> tuple[int, ...]:
     if min(sizes := tuple(map(int, sizes))) < 1:
         raise uncompilable(f"an array of the shape {sizes}")
     return sizes
-
-
-def _dtype(dtype: Any) -> str:
-    name = dtype.name if isinstance(dtype, Cast) else dtype
-    if not isinstance(name, str) or name not in TYPES:
-        raise uncompilable("an array of that dtype; give one such as float32 or int32")
-    return name

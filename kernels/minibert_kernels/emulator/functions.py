@@ -1,7 +1,6 @@
 """The functions of Python, `math` and NumPy that a kernel may call, as Numba compiles them."""
 
 import builtins
-import functools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -22,6 +21,7 @@ from minibert_kernels.emulator.numbers import (
     Int64,
     Real,
     Undefined,
+    by_types,
     cast,
     common_type,
     describe,
@@ -31,12 +31,13 @@ from minibert_kernels.emulator.report import Mistake, NotEmulated, uncompilable
 from minibert_kernels.emulator.steps import step
 
 _LONGEST_RANGE = 2**24
-_OF_ONE_FLOAT = """acos acosh asin asinh atan atanh ceil cos cosh degrees erf erfc exp exp2 expm1 fabs
-    floor gamma lgamma log log10 log1p log2 radians sin sinh sqrt tan tanh trunc"""
+_OF_ONE_FLOAT = """acos acosh asin asinh atan atanh ceil cos cosh degrees erf erfc exp exp2 expm1
+    fabs floor gamma lgamma log log10 log1p log2 radians sin sinh sqrt tan tanh trunc"""
 _OF_TWO_FLOATS = "atan2 copysign fmod hypot nextafter pow remainder"
 # NumPy's, each with its twin in math.
-_UFUNCS = {name: name for name in "sin cos tan sinh cosh tanh log log2 log10 hypot isnan".split()}
-_UFUNCS |= {f"arc{name}": f"a{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()}
+_ANGLES = "sin", "cos", "tan", "sinh", "cosh", "tanh"
+_UFUNCS = {name: name for name in (*_ANGLES, "log", "log2", "log10", "hypot", "isnan")}
+_UFUNCS |= {f"arc{name}": f"a{name}" for name in (*_ANGLES, "tan2")}
 _NUMPY_NAMES = {twin: name for name, twin in _UFUNCS.items()} | {
     "pow": "power",
     "remainder": "fmod",
@@ -55,6 +56,13 @@ class Cast:
         return value if isinstance(value, Undefined) else cast(TYPES[self.name], value)
 
 
+def dtype_name(dtype: Any) -> str:
+    name = dtype.name if isinstance(dtype, Cast) else dtype
+    if not isinstance(name, str) or name not in TYPES:
+        raise uncompilable("an array of that dtype; give one such as float32 or int32")
+    return name
+
+
 def of_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
     """Refuse anything else as an argument. An undefined argument gives an undefined result."""
 
@@ -67,7 +75,7 @@ def of_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-@functools.cache
+@by_types
 def float_type(*kinds: Any) -> Any:
     return kind if issubclass(kind := common_type(*kinds), Real) else Float64
 
@@ -113,7 +121,7 @@ def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
         if len(values) == 2 and type(values[0]) is type(values[1]) is Float32:  # the usual case
             a, b = map(float, values)
             return Float32(b if a != a else choose(a, b))
-        return of_several(*(values[0] if len(values) == 1 else values))
+        return of_several(*(tuple(values[0]) if len(values) == 1 else values))
 
     return extreme
 
@@ -135,7 +143,7 @@ class Range:
         return len(self._range)
 
     def __iter__(self) -> Iterator[Any]:
-        step(min(turns := len(self._range), 1000))
+        step(1 + min(turns := len(self._range), 1000))
         return self._long() if turns > _LONGEST_RANGE else map(Int64, self._range)
 
     def _long(self) -> Iterator[Any]:

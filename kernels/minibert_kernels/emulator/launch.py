@@ -4,6 +4,7 @@ import functools
 import inspect
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from minibert_kernels.emulator.device import MOST_SHARED_BYTES
 from minibert_kernels.emulator.report import Fault, Launch, Mistake, NotEmulated
 from minibert_kernels.emulator.scheduler import Scheduler
 from minibert_kernels.emulator.scope import Scope
+from minibert_kernels.emulator.steps import counting_lines
 from minibert_kernels.emulator.threads import Dim3
 from minibert_kernels.emulator.watcher import Watcher
 
@@ -36,9 +38,11 @@ def run(kernel: Any, shape: Sequence[Any], args: Sequence[Any], count: bool) -> 
     scheduler = Scheduler(watcher, Dim3(*grid), Dim3(*block), int(dynamic))
     scope = Scope(watcher, scheduler.device)
     try:
-        with np.errstate(all="ignore"):
-            body = scope.kernel(kernel)
-            scheduler.run(functools.partial(body, *map(scope.argument, names, args)))
+        body = functools.partial(scope.kernel(kernel), *map(scope.argument, names, args))
+        watching = counting_lines() if scope.may_loop_unseen() else nullcontext()
+        with watching, np.errstate(all="ignore"):
+            scheduler.run(body)
+        scope.freeze()
     except NotEmulated as lack:
         if not watcher.launch.faults:  # those were found before it, and stand
             raise lack from None

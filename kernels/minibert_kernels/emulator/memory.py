@@ -10,7 +10,7 @@ from minibert_kernels.interface import Array
 class Memory:
     def __init__(self, space: str, data: Array, written: bytearray | None = None) -> None:
         self.space = space  # "global", "shared", "local" or "constant"
-        self.start = data.ctypes.data
+        self.data, self.start = data, data.ctypes.data
         self.written = written  # 1 for each byte that has a value; None if they all have
         self.histories: dict[int, Any] = {}  # the watcher's, by address
 

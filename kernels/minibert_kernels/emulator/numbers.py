@@ -1,8 +1,8 @@
 """Numbers as Numba types them.
 
-Integer arithmetic widens to 64 bits and wraps there, where NumPy would keep a uint8 and Python would
-grow without end. A float32 becomes a float64 beside `0.5`, `2` or an index, where NumPy would keep
-it. Calling a class here only labels a value; `cast` also rounds or wraps it.
+Integer arithmetic widens to 64 bits and wraps there, where NumPy would keep a uint8 and Python
+would grow without end. A float32 becomes a float64 beside `0.5`, `2` or an index, where NumPy would
+keep it. Calling a class here only labels a value; `cast` also rounds or wraps it.
 """
 
 import functools
@@ -20,6 +20,7 @@ from minibert_kernels.emulator.steps import step
 ARITHMETIC = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow"
 BITWISE = "and", "or", "xor", "lshift", "rshift"
 COMPARISONS = "lt", "le", "gt", "ge", "eq", "ne"
+by_types: Callable[..., Callable[..., Any]] = functools.cache
 
 
 class Number:
@@ -79,7 +80,8 @@ TYPES |= {f"int{n}": _type(Integer, f"int{n}", n) for n in (8, 16, 32, 64)}
 TYPES |= {f"uint{n}": _type(Integer, f"uint{n}", n, signed=False) for n in (8, 16, 32, 64)}
 TYPES |= {f"float{n}": _type(Real, f"float{n}", n) for n in (16, 32, 64)}
 Int32, Int64, UInt32, UInt64 = (TYPES[name] for name in ("int32", "int64", "uint32", "uint64"))
-Float32, Float64 = TYPES["float32"], TYPES["float64"]
+Float32: Any = TYPES["float32"]
+Float64: Any = TYPES["float64"]
 Constant = _type(Integer, "int64", 64)  # known when the kernel compiles, as `TILE + 1` is not
 Bool = TYPES["bool"] = _type(Integer, "bool", 1)
 FALSE, TRUE = _BOOLS = Bool(0), Bool(1)
@@ -87,15 +89,6 @@ Bool.__invert__ = lambda self: _BOOLS[not self]
 Bool.__new__ = lambda _, value: TRUE if value else FALSE
 # Python's own numbers still arise, from `not`, `in` and `is`.
 _OWN = {bool: Bool, int: Int64, float: Float64, complex: Complex, Constant: Int64}
-
-
-class Text(str):
-    """A string that looks as though it is to be formatted."""
-
-    def format(self, *_: Any, **__: Any) -> Any:
-        raise uncompilable("a formatted string; give print() its values one by one")
-
-    __mod__ = format
 
 
 class Undefined:
@@ -149,13 +142,13 @@ def cast(kind: Any, value: Any) -> Any:
     return kind((value - low) % (1 << kind.bits) + low)
 
 
-@functools.cache
+@by_types
 def common_type(*kinds: Any) -> Any:
     """The narrowest type that holds them all."""
     return TYPES[np.result_type(*(_OWN.get(kind, kind).name for kind in kinds)).name]
 
 
-@functools.cache
+@by_types
 def result_type(operation: str, left: Any, right: Any) -> Any:
     left, right = _OWN.get(left, left), _OWN.get(right, right)
     if not (issubclass(left, Number) and issubclass(right, Number)):
@@ -198,17 +191,17 @@ def _operator(operation: str) -> Callable[[Any, Any], Any]:
     """`calculate`, after shortcuts for the cases that most of a kernel's time goes to."""
     if operation in (*BITWISE, "pow"):
         return lambda a, b: calculate(operation, a, b)
-    on_ints, on_floats = (getattr(base, f"__{operation}__") for base in (int, float))
+    compute = getattr(operator, operation)
     signed = () if operation == "truediv" else frozenset({Int32, Int64, Constant})
 
     def apply(a: Any, b: Any) -> Any:
         try:
             if type(a) is type(b) is Float32:
-                return Float32(c_float(on_floats(a, b)).value)
+                return Float32(c_float(compute(+a, +b)).value)
+            if type(a) in signed and type(b) in signed:
+                return Int64(n) if abs(n := compute(+a, +b)) < 2**63 else cast(Int64, n)
             if type(a) is Float64 and isinstance(b, float):
-                return Float64(on_floats(a, b))
-            if type(a) in signed and type(b) in signed and -(2**63) <= (n := on_ints(a, b)) < 2**63:
-                return Int64(n)
+                return Float64(compute(+a, +b))
         except ZeroDivisionError:
             pass
         return calculate(operation, a, b)
@@ -235,6 +228,6 @@ for _name in ARITHMETIC + BITWISE:
 for _name in ARITHMETIC + BITWISE + COMPARISONS:
     setattr(Undefined, f"__{_name}__", Undefined._spread)
 for _kind, _base in (Integer, int), (Real, float), (Complex, complex):
-    _kind.__bool__ = _truth(_base.__bool__)  # type: ignore[method-assign]
+    setattr(_kind, "__bool__", _truth(_base.__bool__))  # noqa: B010
     for _name in COMPARISONS:
         setattr(_kind, f"__{_name}__", _comparison(getattr(_base, f"__{_name}__")))

@@ -14,7 +14,7 @@ from minibert_kernels.emulator.threads import WARP, Block, Dim3, Thread, Wait, s
 from minibert_kernels.emulator.watcher import Watcher
 
 # Steps in `while` loops with no thread ending: if what the loops test stays the same, and if not.
-_PATIENCE, _MOST_STEPS = 600_000, 2_000_000
+_PATIENCE, _MOST_STEPS = 500_000, 1_000_000
 _STEPS_OF_A_WAIT = 5
 _RESIDENT_THREADS = 40 * 1024  # that a T4 runs at once. Further blocks wait for one to end.
 
@@ -130,7 +130,7 @@ class Scheduler:
             self._moved_at = self._looped
         thread.tested = tested
         if self._looped - self._moved_at > _PATIENCE:
-            message = f"its loop's condition has not changed in {_PATIENCE:,} steps."
+            message = f"what this loop tests has not changed in {_PATIENCE:,} steps."
             raise Mistake("endless loop", message, site)
         if self._looped > _MOST_STEPS:
             what = f"a while loop of over {_MOST_STEPS:,} steps, as at {site}"

@@ -1,36 +1,30 @@
 """Give a kernel the emulator's version of everything that it takes from outside, or refuse it."""
 
 import builtins
-import dis
 import enum
 import functools
-import inspect
+from collections import ChainMap
 from collections.abc import Callable
 from copy import copy
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from minibert_kernels.emulator import bytecode
 from minibert_kernels.emulator.arrays import Traced
+from minibert_kernels.emulator.constants import typed_code, typed_number
 from minibert_kernels.emulator.device import Device, Namespace
-from minibert_kernels.emulator.functions import FUNCTIONS, Cast
 from minibert_kernels.emulator.host import DeviceArray
+from minibert_kernels.emulator.library import from_library
 from minibert_kernels.emulator.memory import Memory
-from minibert_kernels.emulator.numbers import TYPES, Constant, Int64, Text, UInt64, describe
+from minibert_kernels.emulator.numbers import Constant, Int64, describe
 from minibert_kernels.emulator.report import Mistake, NotEmulated, uncompilable
 from minibert_kernels.emulator.signatures import with_signature
 from minibert_kernels.emulator.watcher import Watcher
 
-# Numba compiles these and the emulator does not run them, by the name or by the package.
-_LACKING = """cmath operator _operator numba numba_cuda breakpoint chr filter getattr hasattr isinstance
-    iter next ord slice type bitwise_and bitwise_or bitwise_xor conjugate deg2rad degrees divide equal
-    greater greater_equal invert left_shift less less_equal logical_and logical_not logical_or
-    logical_xor not_equal rad2deg radians right_shift"""
-# Of NumPy's other functions Numba compiles some, but none of these.
-_NEED_MEMORY = """arange argsort array asarray clip concatenate copy cumsum dot empty empty_like eye full
-    full_like linspace max min ones ones_like outer round sort stack where zeros zeros_like"""
+_frozen: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
 
 class Scope:
@@ -38,11 +32,26 @@ class Scope:
         self._watcher, self._device = watcher, device
         self._functions: dict[Any, Any] = {}  # None while one is being prepared
         self._sites: dict[Any, Any] = {}
+        self._looked_up: list[tuple[Any, str, Any]] = []
 
     def kernel(self, kernel: Any) -> Callable[..., Any]:
         for site in bytecode.returned_values(kernel.py_func.__code__):
             raise uncompilable("a kernel that returns a value; write it to an array", site)
         return self._function(kernel)
+
+    def may_loop_unseen(self) -> bool:
+        codes = [
+            code for f in self._functions for code in bytecode.with_inner_functions(f.__code__)
+        ]
+        return any(map(bytecode.has_while, codes)) and any(map(bytecode.may_hide_tests, codes))
+
+    def freeze(self) -> None:
+        """Numba compiles globals' values in, so a later launch does not see them change."""
+        for jitted, name, value in self._looked_up:
+            if isinstance(value, (int, float, complex, str, tuple, np.generic, np.ndarray)):
+                frozen = _frozen.setdefault(jitted, {})
+                if name not in frozen:
+                    frozen[name] = copy(value)
 
     def argument(self, name: str, value: Any) -> Any:
         if isinstance(value, (np.ndarray, DeviceArray)):
@@ -61,7 +70,7 @@ class Scope:
         if hasattr(value, "py_func"):
             return self._function(value)
         if value is None or isinstance(value, (int, float, complex, np.generic, enum.Enum)):
-            return _number(value, Int64)
+            return typed_number(value, Int64)
         if isinstance(value, (str, type, np.dtype, range)):
             raise NotEmulated(f"{describe(value)} as a kernel's argument")
         raise uncompilable(f"a kernel whose argument {name} is {describe(value)}; pass an array")
@@ -80,7 +89,9 @@ class Scope:
         for (name, *attributes), site in _checked_names(id(code), code):
             try:
                 if name not in names and (name in cells or name not in site.code.co_freevars):
-                    names[name] = self.outside(name, _look_up(name, function, cells))
+                    value = _look_up(name, jitted, cells)
+                    names[name] = self.outside(name, value)
+                    self._looked_up.append((jitted, name, value))
                 value = names.get(name)
                 while attributes and isinstance(value, (Namespace, _Module)):
                     value = getattr(value, attributes.pop(0))
@@ -89,14 +100,16 @@ class Scope:
                 raise
         defaults = tuple(self.outside("a default", value) for value in function.__defaults__ or ())
         closure = tuple(CellType(names.get(name)) for name in cells)
-        typed = FunctionType(_typed(id(code), code), names, function.__name__, defaults, closure)
+        typed = FunctionType(
+            typed_code(id(code), code), names, function.__name__, defaults, closure
+        )
         self._functions[function] = with_signature(typed, vars(jitted).get("_signature"))
         return self._functions[function]
 
     def outside(self, name: str, value: Any) -> Any:
         """What a global, an enclosed variable or a module's attribute is in a kernel."""
         if value is None or isinstance(value, (int, float, complex, np.generic, str, enum.Enum)):
-            return _number(value, Constant)
+            return typed_number(value, Constant)
         if isinstance(value, tuple):
             return _like(value, [self.outside(name, item) for item in value])
         if isinstance(value, np.ndarray):  # compiled in, as constant memory
@@ -109,42 +122,7 @@ class Scope:
             return _Module(self, name, value)
         if isinstance(value, DeviceArray) or hasattr(value, "py_func"):
             return self.argument(name, value)
-        if isinstance(value, type) and issubclass(value, (Exception, enum.Enum, tuple)):
-            if value is not tuple:
-                return value
-        elif isinstance(value, np.dtype) or (
-            isinstance(value, type) and issubclass(value, np.generic)
-        ):
-            if np.dtype(value).name not in TYPES:
-                raise NotEmulated(f"the dtype {name}")
-            return Cast(np.dtype(value).name)
-        return self._callable(name, value)
-
-    def _callable(self, name: str, value: Any) -> Any:
-        own_name, module = getattr(value, "__name__", ""), getattr(value, "__module__", None) or ""
-        package = "numpy" if isinstance(value, np.ufunc) else module.partition(".")[0]
-        if package == "numba" and str(value) in TYPES:  # numba.float32
-            return Cast(str(value))
-        if module in ("numba.cuda.stubs", "numba.cuda.intrinsics") and own_name != "laneid":
-            return getattr(self._device, own_name)
-        if not callable(value) and package != "numba":
-            remedy = "use a tuple, an array or a number"
-            raise uncompilable(f"the use of {name}, which is {describe(value)}; {remedy}")
-        if value in FUNCTIONS:
-            return FUNCTIONS[value]
-        if package in _LACKING.split() or (
-            package in ("builtins", "numpy") and own_name in _LACKING.split()
-        ):
-            raise NotEmulated(name)
-        if isinstance(value, np.ufunc):
-            raise uncompilable(f"{name} in a kernel; use the math module, or an operator")
-        if module == "numpy" and own_name not in _NEED_MEMORY.split():
-            raise NotEmulated(f"{name} in a kernel", "Write a loop.")
-        if package == "numpy":
-            raise uncompilable(f"{name} in a kernel; use a loop, and cuda.local.array for memory")
-        if inspect.isfunction(value) and "." not in name:
-            raise uncompilable(f"a call of {name}; put @cuda.jit(device=True) above it")
-        raise uncompilable(f"{name} in a kernel")
+        return from_library(name, value, self._device)
 
 
 class _Module:
@@ -159,11 +137,13 @@ class _Module:
         return value
 
 
-def _look_up(name: str, function: Any, cells: dict[str, CellType]) -> Any:
+def _look_up(name: str, jitted: Any, cells: dict[str, CellType]) -> Any:
+    if name in _frozen.get(jitted, ()):
+        return _frozen[jitted][name]
     try:
         if name in cells:
             return cells[name].cell_contents
-        return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
+        return ChainMap(jitted.py_func.__globals__, vars(builtins))[name]
     except (KeyError, ValueError):
         raise uncompilable(f"the use of {name}, which is not defined") from None
 
@@ -172,54 +152,11 @@ def _like(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
     return getattr(type(original), "_make", tuple)(items)  # a named tuple stays one
 
 
-def _number(value: Any, integer: Any) -> Any:
-    """With the type that Numba gives it. What is not a number stays as it is."""
-    if isinstance(value, np.generic):
-        if value.dtype.name not in TYPES:
-            raise NotEmulated(f"values of {value.dtype}")
-        return TYPES[value.dtype.name](value.item())
-    if type(value) is int:
-        if not -(2**63) <= value < 2**64:
-            raise uncompilable(f"{value}, which has more than 64 bits")
-        return integer(value) if value < 2**63 else UInt64(value)
-    return (
-        TYPES[np.dtype(type(value)).name](value) if type(value) in (bool, float, complex) else value
-    )
-
-
-# Both are kept by the code's id as well, since equal code may come from different files.
-
-
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=256)  # by its id too: equal code may come from different files
 def _checked_names(_: int, function: CodeType) -> list[tuple[list[str], bytecode.Site]]:
-    names = []
+    names: list[tuple[list[str], bytecode.Site]] = []
     for code in bytecode.with_inner_functions(function):
         for what, site in bytecode.uncompilable_syntax(code):
             raise uncompilable(what, site)
-        for site in bytecode.loops_without_a_test(code):
-            raise Mistake("endless loop", "this loop has no way out.", site)
         names += bytecode.outside_names(code)
     return names
-
-
-@functools.lru_cache(maxsize=256)
-def _typed(_: int, code: CodeType) -> CodeType:
-    """The same code, whose constants have Numba's types."""
-
-    def typed(value: Any) -> Any:
-        if isinstance(value, CodeType):
-            return _typed(id(value), value)
-        if isinstance(value, str) and ("%" in value or "{" in value):
-            return Text(value)
-        return tuple(map(typed, value)) if type(value) is tuple else _number(value, Constant)
-
-    # From Python 3.14, a small integer is part of its instruction. Make it a constant again.
-    small: dict[Any, int] = {}
-    instructions = bytearray(code.co_code)
-    for load in dis.get_instructions(code):
-        if load.opname == "LOAD_SMALL_INT":
-            place = small.setdefault(load.arg, len(code.co_consts) + len(small))
-            if place > 255:
-                raise NotEmulated("a function with over 256 constants", "Split it.")
-            instructions[load.offset : load.offset + 2] = dis.opmap["LOAD_CONST"], place
-    return code.replace(co_consts=typed((*code.co_consts, *small)), co_code=bytes(instructions))

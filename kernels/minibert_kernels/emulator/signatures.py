@@ -15,10 +15,12 @@ def with_signature(function: Callable[..., Any], signature: Any) -> Callable[...
     if signature is None:
         return function
     if isinstance(signature, str):
-        from numba import types
-
         try:
+            from numba import types
+
             signature = eval(signature, dict(vars(types)))  # which is how Numba reads it
+        except ImportError:  # the emulator itself needs no Numba, and can infer the types
+            return function
         except (NameError, SyntaxError) as error:
             raise uncompilable(f"the signature {signature!r}: {error}") from None
     wanted = signature if isinstance(signature, tuple) else getattr(signature, "args", (signature,))

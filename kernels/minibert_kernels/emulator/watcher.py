@@ -73,7 +73,7 @@ class Watcher:
             rivals = (*rivals, *history.atomic)
         alike: Any = ()
         for earlier in rivals:
-            if not thread.sees(earlier[0], earlier[1]):
+            if earlier[0] is not thread and not thread.sees(earlier[0], earlier[1]):
                 if how == earlier[3] == "write" and earlier[4] is value:
                     # As in `found[0] = 1`: one constant, so it is no matter who stores it last.
                     alike = alike or (earlier,)
@@ -87,7 +87,7 @@ class Watcher:
             history.atomic = _adding(now, history.atomic)
 
     def hand_over(self, history: History, looks: bool) -> None:
-        """An atomic passes on the work before its thread's fence, to whoever `looks` at a later one.
+        """An atomic passes on the work before a fence, to whoever `looks` at a later atomic.
 
         That is how a lock works, and how the last block to take a ticket can add up all the others.
         """

@@ -110,6 +110,15 @@ def a_stencil_without_its_edge(x, y):
     y[cuda.grid(1)] = x[cuda.grid(1) - 1]
 
 
+@wrong("out of bounds", "y[-1]", (1, 1), ramp(4), blank(4))
+def using_the_mark_for_not_found(x, y):
+    found = -1
+    for i in range(x.size):
+        if x[i] > 9:
+            found = i
+    y[found] = 1
+
+
 @wrong("out of bounds", "x[2]", (1, 3), ramp(2, 3), blank(3))
 def a_row_past_the_end(x, y):
     y[cuda.grid(1)] = x[cuda.grid(1)][0]
@@ -151,10 +160,17 @@ def a_grid_barrier_that_one_block_skips(y):
         cuda.cg.this_grid().sync()
 
 
-@wrong("endless loop", "no way out", (1, 1), blank(1))
+@wrong("endless loop", "has not changed", (1, 1), blank(1))
 def a_loop_without_a_test(y):
     while True:
-        y[0] = 1
+        pass
+
+
+@wrong("endless loop", "has not changed", (1, 1), blank(1))
+def a_flag_that_is_never_lowered(y):
+    busy = not y[0]
+    while busy:
+        pass
 
 
 @wrong("endless loop", "has not changed", (1, 4), ramp(8), blank(4))
