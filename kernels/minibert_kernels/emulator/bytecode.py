@@ -148,14 +148,13 @@ def outside_names(code: CodeType) -> Iterator[tuple[list[str], Site]]:
             yield [i.argval for i in (first, *dots)], Site(code, first.offset)
 
 
-def _whiles(code: CodeType) -> Iterator[list[dis.Instruction]]:
+@functools.lru_cache(maxsize=256)
+def _whiles(code: CodeType) -> list[list[dis.Instruction]]:
     """The instructions of each loop that jumps back to something other than a `for`."""
     instructions = _read(code)
-    for jump in instructions:
-        if jump.opcode in dis.hasjrel and jump.argval <= jump.offset:
-            loop = [i for i in instructions if jump.argval <= i.offset <= jump.offset]
-            if loop[0].opname != "FOR_ITER":
-                yield loop
+    back = [i for i in instructions if i.opcode in dis.hasjrel and i.argval <= i.offset]
+    loops = [[i for i in instructions if jump.argval <= i.offset <= jump.offset] for jump in back]
+    return [loop for loop in loops if loop[0].opname != "FOR_ITER"]
 
 
 def _line(instruction: dis.Instruction) -> int:

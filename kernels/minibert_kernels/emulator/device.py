@@ -111,6 +111,7 @@ class Device(Namespace, WarpFunctions):
         return Int32(any(self._meet("block", predicate)))
 
     def _meet(self, among: str, predicate: Any = 0) -> Any:
+        """A comparison is taken as a vote, though numba-cuda 0.30 wants int() round it."""
         return self._wait(Wait(caller(3), among, integer(predicate, "a vote") != 0))
 
     def threadfence(self) -> None:

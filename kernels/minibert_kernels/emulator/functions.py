@@ -1,8 +1,9 @@
 """The functions of Python, `math` and NumPy that a kernel may call, as Numba compiles them."""
 
 import builtins
+import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from ctypes import c_float
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from minibert_kernels.emulator.numbers import (
     TYPES,
     Bool,
     Complex,
+    Constant,
     Float32,
     Float64,
     Int32,
@@ -42,6 +44,7 @@ _NUMPY_NAMES = {twin: name for name, twin in _UFUNCS.items()} | {
     "pow": "power",
     "remainder": "fmod",
 }
+_cast_once = functools.lru_cache(maxsize=256)(cast)
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Cast:
     type = property(lambda self: self)
 
     def __call__(self, value: Any) -> Any:
+        if type(value) is Constant:  # as in float32(0)
+            return _cast_once(TYPES[self.name], +value)
         return value if isinstance(value, Undefined) else cast(TYPES[self.name], value)
 
 
@@ -130,26 +135,37 @@ def _keeping_nan(extreme: Callable[..., Any]) -> Callable[..., Any]:
     return of_numbers(lambda a, b: a + b if math.isnan(a) or math.isnan(b) else extreme(a, b))
 
 
-class Range:
-    def __init__(self, *bounds: Any) -> None:
-        try:
-            self._range = range(*bounds)
-        except TypeError:  # Numba takes floats too
-            self._range = range(*(cast(Int64, bound) for bound in bounds))
-        except ValueError:
-            raise Mistake("error", "a range has a step of 0.") from None
+def _range(*bounds: Any) -> Iterable[Any]:
+    try:
+        turns = range(*bounds)
+    except TypeError:  # Numba takes floats too
+        turns = range(*(cast(Int64, bound) for bound in bounds))
+    except ValueError:
+        raise Mistake("error", "a range has a step of 0.") from None
+    short = len(turns) <= 256
+    step(1 + len(turns) if short else 256)
+    return _short_range(turns) if short else _LongRange(turns)
+
+
+@functools.lru_cache(maxsize=1024)
+def _short_range(turns: range) -> tuple[Any, ...]:
+    return tuple(map(Int64, turns))
+
+
+@dataclass
+class _LongRange:
+    turns: range
 
     def __len__(self) -> int:
-        return len(self._range)
+        return len(self.turns)
 
     def __iter__(self) -> Iterator[Any]:
-        step(1 + min(turns := len(self._range), 1000))
-        return self._long() if turns > _LONGEST_RANGE else map(Int64, self._range)
-
-    def _long(self) -> Iterator[Any]:
-        yield from map(Int64, self._range[: _LONGEST_RANGE // 64])  # a `break` may still come
-        what = f"a loop of over {_LONGEST_RANGE:,} turns, such as {self._range}"
-        raise NotEmulated(what, "Try a smaller one.")
+        if len(self) <= _LONGEST_RANGE:
+            yield from map(Int64, self.turns)
+        else:
+            yield from map(Int64, self.turns[: _LONGEST_RANGE // 64])  # a `break` may still come
+            what = f"a loop of over {_LONGEST_RANGE:,} turns, such as {self.turns}"
+            raise NotEmulated(what, "Try a smaller one.")
 
 
 def _int(value: Any) -> Any:
@@ -208,7 +224,7 @@ _BUILTINS: dict[str, Callable[..., Any]] = {
     "min": _extreme(min),
     "pow": lambda a, b: a**b,
     "print": _print,
-    "range": Range,
+    "range": _range,
     "round": of_numbers(_round),
     "sum": _sum,
     "zip": zip,

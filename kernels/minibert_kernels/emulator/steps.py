@@ -1,7 +1,7 @@
 """Count the steps that kernels take, so that a loop that never ends can be stopped.
 
-A step is a test of a number, a watched access to an array, or a turn of a `for`. The few kernels that
-could loop without any of those count their lines as well, which is slower.
+A step is a test of a number, a watched access to an array, or a turn of a `for`. The few kernels
+that could loop without any of those count their lines as well, which is slower.
 """
 
 import sys
