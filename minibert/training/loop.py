@@ -2,6 +2,7 @@
 
 import functools
 import math
+import signal
 import time
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -15,7 +16,7 @@ from minibert.randomness import dropout_keys, generator
 from minibert.training.adamw import AdamW
 from minibert.training.budget import require_room_to_train
 from minibert.training.guard import Guard, NotFinite
-from minibert.training.interrupts import noting_interrupts
+from minibert.training.interrupts import noting_interrupts, stop
 from minibert.training.objective import Objective
 from minibert.training.ranks import current_team
 from minibert.training.run_folder import RunFolder
@@ -41,7 +42,7 @@ def train(
     first = folder.begin(model, guard, objective, settings)
     log.info(f"Training {model} for {total:,} steps, at a peak rate of {settings.lr:g}.")
     bar = progress(total=total, initial=first, desc="Training", unit=" steps")
-    with bar, noting_interrupts() as interrupted:  # so that none lands in the middle of an update
+    with bar, noting_interrupts() as signals:  # so that none lands in the middle of an update
         for step in range(first, total):
             started, items = time.perf_counter(), _items(objective, settings, step)
             keys = dropout_keys(settings.seed, step, len(items))
@@ -63,19 +64,21 @@ def train(
             recent = [entry["loss"] for entry in folder.history[-20:]]
             bar.set_postfix_str(f"loss {sum(recent) / len(recent):.3f}, {speed:,} tokens/s", False)
             bar.update()
-            if team.any(interrupted.is_set()):
+            if team.any(bool(signals)):
                 folder.save_checkpoint(model, guard, announce=True)
                 team.wait()  # the first rank to leave ends the job
-                raise KeyboardInterrupt
+                stop(signals[0] if signals else signal.SIGINT)
             if settings.save_every and (step + 1) % settings.save_every == 0:
                 folder.save_checkpoint(model, guard)
+    if signals:  # one came just as the last step ended
+        stop(signals[0])
 
 
 def parts_of(count: int, parts: int) -> list[slice]:
     """This rank's share of a step's items, in at most so many parts."""
     share = current_team().share(count)
     bounds = {share.start + len(share) * part // parts for part in range(parts + 1)}
-    return [slice(start, stop) for start, stop in pairwise(sorted(bounds))]
+    return [slice(start, end) for start, end in pairwise(sorted(bounds))]
 
 
 def loss_of_part(

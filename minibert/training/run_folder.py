@@ -23,7 +23,7 @@ from minibert.data.files import PathLike, set_aside, write_json, write_text
 from minibert.data.locking import require_no_writer, sole_writer
 from minibert.messages import MinibertError, log
 from minibert.training.guard import Guard
-from minibert.training.interrupts import uninterrupted
+from minibert.training.interrupts import terminating_gently, uninterrupted
 from minibert.training.metrics_log import logged_steps, plain
 from minibert.training.objective import Objective
 from minibert.training.ranks import current_team
@@ -76,11 +76,13 @@ class RunFolder:
             log.warning(f"{self.path} has no checkpoint to resume; starting from the top.")
 
     def __enter__(self) -> Self:
-        if self.path:
-            with ExitStack() as held:
+        with ExitStack() as held:
+            if self._team.size == 1:  # a launcher must be able to end a rank that waits for others
+                held.enter_context(terminating_gently())
+            if self.path:
                 held.enter_context(sole_writer(self.path))
                 self._require_nothing_to_lose(self.path)  # another run may have come and gone
-                self._held = held.pop_all()
+            self._held = held.pop_all()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -43,18 +43,33 @@ def test_a_folder_in_use_refuses_a_run_and_a_save(model, tmp_path):
         pass
 
 
-def test_ctrl_c_waits_for_the_final_save(model, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("number", "error"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+)
+def test_a_signal_waits_for_the_final_save(model, tmp_path, monkeypatch, number, error):
     save_file = tensors.save_file
 
     def impatiently(*args, **options):
         for _ in range(3):
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(number)
         save_file(*args, **options)
 
     monkeypatch.setattr(tensors, "save_file", impatiently)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(error):
         tuned("classify", model, output=tmp_path)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    monkeypatch.undo()
     assert_is_trained(tmp_path, model)
+
+
+def test_sigterm_in_the_middle_leaves_a_checkpoint(model, tmp_path):
+    def terminate(x):
+        signal.raise_signal(signal.SIGTERM)
+        return NotImplemented
+
+    with minibert.use(tanh=terminate), pytest.raises(SystemExit, match="143"):
+        tuned("classify", model, output=tmp_path)
+    assert minibert.load(tmp_path / "checkpoint").purpose.task == "classify"
 
 
 @pytest.mark.parametrize("full", ["out", ""], ids=["the output's disk", "every disk"])
