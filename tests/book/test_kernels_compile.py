@@ -1,4 +1,4 @@
-"""The emulator cannot tell what a compiler would refuse, so the chapters' kernels meet one here."""
+"""The emulator checks types only on the lines that run, so here the chapters meet a compiler."""
 
 import re
 
