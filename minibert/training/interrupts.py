@@ -42,7 +42,8 @@ def uninterrupted() -> Iterator[None]:
     with noting_interrupts(patience=math.inf) as noted:
         yield
     if noted:
-        signal.raise_signal(noted[0])
+        handler = signal.getsignal(noted[0])  # none, in a job that a shell put in the background
+        (handler if callable(handler) else stop)(noted[0], None)
 
 
 @contextmanager
