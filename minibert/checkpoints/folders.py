@@ -121,6 +121,9 @@ def as_model(model: Model | PathLike, move: bool = True) -> Model:
     """A Model stays where its owner put it. One that we load goes to the current backend."""
     if isinstance(model, Model):
         return model
+    if not (isinstance(model, str) or hasattr(model, "__fspath__")):
+        remedy = "its .model" if hasattr(model, "model") else "a Model, a folder or a model's name"
+        raise MinibertError(f"A {type(model).__name__} is no model; give {remedy}.")
     return load(model, backend=current_backend().name if move else "numpy")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from minibert.data.examples import Example
 from minibert.data.names import TAGGING_NAMES, USUAL_NAMES, Columns, name_key
-from minibert.data.tag_schemes import is_entity_tag
+from minibert.data.tag_schemes import are_entity_tags, is_entity_tag
 from minibert.data.text_files import TextFile
 from minibert.messages import MinibertError, log, quoted
 
@@ -30,6 +30,11 @@ def read_conll(file: TextFile, columns: Columns, labelled: bool) -> Iterator[Exa
     usual_tag = entity[-1] if entity else 3 if numbered and width == 10 else width - 1
     word_at = _column(columns, "text", int(numbered), width)
     tag_at = _column(columns, "label", usual_tag, width)
+    if width > 1 and _is_title(first := next(_sentences(file, start)), rows, tag_at):
+        raise MinibertError(
+            f"{path}, line {first[0][0]} looks like a title, since {quoted(rows[0][tag_at])} is "
+            "like no other tag; remove the line, or move it down if it is a sentence."
+        )
     sentences = _sentences(file, start)
     # The number in front is a word's place, unless it repeats: then it is its sentence's.
     if numbered and sum(a[0] == b[0] for a, b in itertools.pairwise(rows)) >= len(rows) / 2:
@@ -65,6 +70,16 @@ def _after_header(file: TextFile) -> int:
         if len(keys) > 1 and is_entity_tag(line.split()[-1]):
             break
     return 0
+
+
+def _is_title(first: list[Line], rows: list[list[str]], tag_at: int) -> bool:
+    """Is the first sentence one line, whose tag lacks the scheme or the capitals of the rest?"""
+    tag, *others = [row[tag_at] for row in rows]
+    if len(first) > 1 or first[0][1] != rows[0] or not others:
+        return False
+    if are_entity_tags(others) and not are_entity_tags([tag, *others]):
+        return tag not in others
+    return tag != tag.upper() and not is_entity_tag(tag) and "".join({*others} - {"O"}).isupper()
 
 
 def _column(columns: Columns, role: str, default: int, width: int) -> int:

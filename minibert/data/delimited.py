@@ -12,6 +12,8 @@ from minibert.messages import MinibertError
 
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _DELIMITER_LINE = re.compile(r'"?sep=(.)"?')  # Excel's way of naming the delimiter
+_MARKDOWN_RULE = re.compile(r"[ :]*-[-: ]+")
+R_HEADER = re.compile(r'"[^"]*"( "[^"]*")+')  # R's write.table puts spaces between the cells
 
 
 class Delimited:
@@ -26,6 +28,8 @@ class Delimited:
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         rows = self._split_lines() if self._row_a_line else self._parse_csv()
+        if self.delimiter == "|":
+            rows = (row for row in rows if not _MARKDOWN_RULE.fullmatch("".join(row[1])))
         return (row for row in rows if row[0] > 1 or not self._names_delimiter)
 
     def _find_delimiter(self) -> str:
@@ -34,6 +38,8 @@ class Delimited:
         self._names_delimiter = named is not None
         if named:
             return named[1]
+        if lines and R_HEADER.fullmatch(lines[0]):
+            return " "
         lines = _QUOTED.sub("", "\n".join(lines)).split("\n") if len(lines) > 1 else lines
 
         def regularity(delimiter: str) -> float:
@@ -66,9 +72,12 @@ class Delimited:
 
     def _split_lines(self) -> Iterator[tuple[int, list[str]]]:
         for number, line in self.file:
-            cells = [cell.strip() for cell in line.split("\t")]
+            cells = line.split("\t")
             if self._unquote:
-                cells = [c[1:-1].replace('""', '"') if c.startswith('"') else c for c in cells]
+                cells = [
+                    c.strip()[1:-1].replace('""', '"') if c.lstrip().startswith('"') else c
+                    for c in cells
+                ]
             yield number, cells
 
     def _parse_csv(self) -> Iterator[tuple[int, list[str]]]:
@@ -76,17 +85,25 @@ class Delimited:
         start = 1  # the line on which the next row begins
         # The csv module allows spaces before an opening quote, but not after a closing one.
         padding = re.compile(rf'("(?:[^"]|"")*")(?: +(?={re.escape(self.delimiter)}|$))?')
-        lines = (
+        padded = (
             (padding.sub(r"\1", line) if n == start and line.count('"') % 2 == 0 else line) + "\n"
             for n, line in self.file
         )
+        lines, again = itertools.tee(padded)
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
-                yield start, cells
+                source = list(itertools.islice(again, reader.line_num + 1 - start))
+                yield start, self._with_leading_spaces(cells, source)
                 start = reader.line_num + 1
         except csv.Error as error:
             raise MinibertError(
                 f"{self.file.path}, line {start} has a stray or unclosed quote ({error}); put the "
                 "whole cell in quotes, and double those inside it."
             ) from None
+
+    def _with_leading_spaces(self, cells: list[str], lines: list[str]) -> list[str]:
+        """A span's offsets count them, and one after a comma shows that the comma was prose."""
+        spaced = next(csv.reader(lines, delimiter=self.delimiter))
+        same = [cell.lstrip(" ") for cell in spaced] == [cell.lstrip(" ") for cell in cells]
+        return spaced if same else cells

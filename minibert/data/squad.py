@@ -1,10 +1,12 @@
 """Read questions and answers: SQuAD's JSON, or a table with a question on each row."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from minibert.data.cells import as_dict, as_list
 from minibert.data.columns import Columns, Roles
 from minibert.data.examples import Example, table_examples
 from minibert.data.tables import is_json_lines, open_table
@@ -56,9 +58,16 @@ def _answers(cell: Any, example: Example) -> list[tuple[str, int]]:
     """Accept a text, SQuAD's list of objects, or Hugging Face's object of lists."""
     if cell is None:
         raise MinibertError(f"{example.where}: no column holds the answer; see --label-column.")
+    if isinstance(cell, str) and cell not in (example.pair or ""):
+        cell = as_list(as_dict(cell))
+    if isinstance(cell, str) and cell and (start := example.row.get("answer_start")):
+        if not (whole := re.fullmatch(r"([-+]?\d{1,18})([.,]0+)?", str(start))):  # pandas has 19.0
+            raise MinibertError(
+                f"{example.where} has {quoted(start)} for answer_start; give a whole number or "
+                "nothing, and leave the answer empty if there is none."
+            )
+        return [(cell, int(whole[1]))]
     try:
-        if isinstance(cell, str) and cell and example.row.get("answer_start"):
-            return [(cell, int(example.row["answer_start"]))]
         if isinstance(cell, dict):
             return list(zip(cell["text"], map(int, cell["answer_start"]), strict=True))
         return [

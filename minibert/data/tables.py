@@ -18,6 +18,7 @@ from minibert.messages import MinibertError
 Cell = str | list[Any] | dict[str, Any]  # only JSON and Parquet have more than text
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", *JSON_SUFFIXES)
+_AS_RECORDS = 'in pandas, name the columns and save with to_json(orient="records")'
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Row:
     cells: list[Cell]
     values: list[Any]  # the cells before their spaces were stripped
     after_blank: bool
+
+    def goes_on_at(self, index: int) -> bool:
+        """Does that cell open with a space, as the rest of a sentence does after a comma?"""
+        return any(self.cells[index : index + 1]) and str(self.values[index]).startswith(" ")
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,8 @@ def is_json_lines(file: TextFile) -> bool:
 
 def _open_json(file: TextFile) -> Table:
     document = None if is_json_lines(file) else file.json()
+    if isinstance(document, dict):
+        document = _from_pandas(document, file.path)
     if isinstance(document, dict):  # {"data": [...]}, or a single record
         lists = [v for v in document.values() if isinstance(v, list) and v and type(v[0]) is dict]
         document = lists[0] if len(lists) == 1 else _records_in(document)
@@ -107,8 +114,10 @@ def _open_json(file: TextFile) -> Table:
             if isinstance(record, str):
                 record = {"text": record}
             if not isinstance(record, dict) or not any(map(as_cell, record.values())):
+                hint = f"; {_AS_RECORDS}" * isinstance(record, list)
                 raise MinibertError(
-                    f'{file.path}, {unit} {number} should be an object such as {{"text": "..."}}.'
+                    f'{file.path}, {unit} {number} should be an object such as {{"text": "..."}}'
+                    f"{hint}."
                 )
             if isinstance(asked := record.get("question"), dict) and "stem" in asked:  # as in ARC
                 record = record | asked | {"question": asked["stem"]}
@@ -120,6 +129,23 @@ def _open_json(file: TextFile) -> Table:
 
     keys = list(dict.fromkeys(key for _, record in records() for key in record))
     return Table(file.path, rows, unit, has_keys=True)
+
+
+def _from_pandas(document: dict[str, Any], path: Path) -> Any:
+    """The records that `to_json` wrote with the orient split, columns or index; or the document."""
+    match document:
+        case {"columns": list(names), "data": list(rows)} if all(
+            isinstance(row, list) and len(row) == len(names) for row in rows
+        ):
+            return [dict(zip(map(str, names), row)) for row in rows]
+    inner = [*document.values()]
+    alike = all(type(x) is dict and x and x.keys() == inner[0].keys() for x in inner)
+    if not (inner and alike) or "stem" in inner[0]:  # the last is one question of ARC's
+        return document
+    by_row, by_column = (all(map(str.isdecimal, keys)) for keys in (document, inner[0]))
+    if by_row == by_column:
+        raise MinibertError(f"{path}: cannot tell its rows from its columns; {_AS_RECORDS}.")
+    return inner if by_row else [{k: x[row] for k, x in document.items()} for row in inner[0]]
 
 
 def _records_in(document: dict[str, Any]) -> list[dict[str, Any]]:

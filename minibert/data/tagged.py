@@ -27,7 +27,7 @@ _DOCUMENT_ID = re.compile(r"(doc|document)(id|idx|index|no|nr|num|number)?")
 
 
 def read_tagged(path: Path, columns: Columns, labelled: bool) -> Iterator[Example]:
-    wanted = Roles(["text", "label"] if labelled else ["text"], names=TAGGING_NAMES)
+    wanted = Roles(["text", "label"] if labelled else ["text"], names=TAGGING_NAMES, tags=True)
     if path.is_dir() and not labelled:
         return read_examples(path, columns, wanted)
     if kind_of(path) in set(TABLE_SUFFIXES) - {".tsv"}:
@@ -67,7 +67,8 @@ def _read_table(table: Table, columns: Columns, wanted: Roles) -> Iterator[Examp
     if labelled and (any(map(are_spans, labels)) or all(label == [] for label in labels)):
         yield from from_spans((_with_lists(example), row.values[at]) for row, example in rows)
     elif _are_words(sample, labelled) and (labelled or name_key(layout.names[at]) in _WORD_NAMES):
-        yield from _sentences(rows, sample, labelled)
+        spare = not layout.header and [0] not in layout.roles.values()
+        yield from _sentences(rows, sample, labelled, unnamed=layout.names[:spare])
     else:
         yield from (_with_lists(example) for _, example in rows)
 
@@ -94,13 +95,18 @@ def _are_words(sample: list[Example], labelled: bool) -> bool:
 
 
 def _sentences(
-    rows: Iterable[tuple[Row, Example]], sample: list[Example], labelled: bool
+    rows: Iterable[tuple[Row, Example]], sample: list[Example], labelled: bool, unnamed: list[str]
 ) -> Iterator[Example]:
-    """Join rows of one word. A sentence ends where its id changes, or else at an empty row."""
+    """Join rows of one word. A sentence ends where its id changes, or else at an empty row.
+
+    An `unnamed` column of numbers in runs may count sentences or documents: either ends a sentence.
+    """
     names = list(sample[0].row)
     ids = [name for name in names if _SENTENCE_ID.fullmatch(name_key(name))]
     ids = ids or [name for name in names if name_key(name) == "id" and _in_runs(name, sample)]
     documents = [name for name in names if _DOCUMENT_ID.fullmatch(name_key(name))]
+    numbers = [name for name in unnamed if all(str(e.row[name]).isdecimal() for e in sample)]
+    documents += [name for name in numbers if _in_runs(name, sample)]
     current: dict[str, Any] = {}
     sentence: list[Example] = []
     ended = False

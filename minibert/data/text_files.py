@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from minibert.messages import MinibertError, log, quoted
 
 LONGEST_LINE = 10_000_000  # characters; also of a table's cell
 _BLOCK = 1 << 16
+_LINE_END = re.compile(r"\r(?:\r?\n)?")  # CR, CRLF, or the CR CR LF of csv.writer on Windows
 _FAULT = "\udfff"  # stands for bytes that do not decode, so that their line can be named
 codecs.register_error("minibert.fault", lambda error: (_FAULT, error.end))
 
@@ -34,25 +36,28 @@ class TextFile:
 
     def __iter__(self) -> Iterator[tuple[int, str]]:
         with self._open() as file:
-            for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
-                line = line.removesuffix("\n")
+            pieces = itertools.chain([""], iter(lambda: file.readline(LONGEST_LINE + 2), ""))
+            lines = (b for a, b in itertools.pairwise(pieces) if a[-1:] + b != "\r\r\n")
+            for number, line in enumerate(lines, 1):
+                line = line.rstrip("\r\n")
                 if len(line) > LONGEST_LINE:
                     raise too_long(f"{self.path}, line {number}")
                 yield number, self._checked(line, number)
 
     def text(self, most: int = -1) -> str:
-        with self._open() as file:
-            return self._checked(file.read(most), 1)
+        """All of it, or at least the first `most` characters."""
+        with self._open() as file:  # three characters may become one
+            return self._checked(_LINE_END.sub("\n", file.read(3 * most)), 1)
 
     def json(self) -> Any:
         return parse_json(self.text(), self.path)
 
     @contextmanager
     def _open(self) -> Iterator[io.TextIOWrapper]:
-        # Text mode turns CRLF and CR into LF, and unlike splitlines() breaks at nothing else.
+        # Text mode breaks lines at LF, CRLF and CR, and unlike splitlines() at nothing else.
         with open_bytes(self.path) as raw:
             try:
-                file = io.TextIOWrapper(raw, encoding=self.encoding, errors="minibert.fault")
+                file = io.TextIOWrapper(raw, self.encoding, errors="minibert.fault", newline="")
             except LookupError:
                 raise MinibertError(
                     f"There is no encoding {quoted(self.encoding)}; give --encoding a name such "

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from minibert.data.columns import Columns, Roles
+from minibert.data.delimited import R_HEADER
 from minibert.data.documents import text_files_in
 from minibert.data.examples import Example, table_examples
 from minibert.data.names import named_columns
@@ -35,7 +36,9 @@ def read_examples(source: Path | TextFile, columns: Columns, wanted: Roles) -> I
 
 
 def _has_columns(lines: list[str]) -> bool:
-    """Are there tabs on every line, but for those of a title?"""
+    """Are there tabs on every line, but for those of a title? Or did R write a table?"""
+    if len(lines) > 1 and R_HEADER.fullmatch(lines[0]) and all(x[0] == '"' for x in lines):
+        return True
     tabbed = ["\t" in line.strip() for line in lines]
     title = tabbed.index(True) if any(tabbed) else len(tabbed)
     return title < len(tabbed) / 2 and all(tabbed[title:])

@@ -1,6 +1,7 @@
 """Read one sheet of an Excel workbook."""
 
 import itertools
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -13,6 +14,7 @@ from minibert.data.unpacking import require_small
 from minibert.messages import MinibertError, listed, log, quoted
 
 _MOST_ROWS = 2**20  # Excel's own limit
+_CONTROL_CODE = re.compile(r"_x00[01][\dA-Fa-f]_")  # as Excel stores a carriage return, _x000D_
 
 
 def sheet_rows(path: Path, name: str) -> Iterator[tuple[int, list[Any]]]:
@@ -72,6 +74,11 @@ def _sheets(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _rows(path: Path, sheet: Any) -> Iterator[list[Any]]:
+    from openpyxl.utils.escape import unescape
+
+    def plain(cell: Any) -> Any:
+        return _CONTROL_CODE.sub(lambda m: unescape(m[0]), cell) if isinstance(cell, str) else cell
+
     sheet.reset_dimensions()  # some writers record too small a size
     size = 0
     for number, row in enumerate(sheet.values, 1):
@@ -80,4 +87,4 @@ def _rows(path: Path, sheet: Any) -> Iterator[list[Any]]:
         # A text is stored once, however many cells hold it, and an empty cell not at all.
         size += len(row) + sum(len(cell) for cell in filter(None, row) if isinstance(cell, str))
         require_small(path, size)
-        yield list(row)
+        yield [cell and plain(cell) for cell in row]

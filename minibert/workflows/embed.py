@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ def embed(
     model: Model | PathLike,
     texts: Text | Iterable[Text],
     *,
-    layers: Sequence[int] = (-1,),
+    layers: Sequence[int] | int = (-1,),
     combine: str = "concat",
     pooling: str | None = None,
     normalize: bool | None = None,
@@ -48,9 +49,10 @@ def embed(
     if combine not in _COMBINATIONS:
         raise MinibertError(f"--combine must be one of {listed(_COMBINATIONS)}, not {combine!r}.")
     depth = model.config.layers
-    if not layers or not all(-depth - 1 <= layer <= depth for layer in layers):
+    layers = list(layers) if isinstance(layers, Iterable) else [layers]
+    if not layers or not all(isinstance(x, Integral) and -depth - 1 <= x <= depth for x in layers):
         raise MinibertError(f"--layers must lie from 0 to {depth}, or from -1 to {-depth - 1}.")
-    pooler = Pooler(model, pooling, normalize, from_top=list(layers) in ([-1], [depth]))
+    pooler = Pooler(model, pooling, normalize, from_top=layers in ([-1], [depth]))
     cuts = CutCounter(length_limit(model, max_length, model.config.positions))
 
     def blocks() -> Iterator[tuple[Array, Array]]:

@@ -27,6 +27,7 @@ from minibert.training.ranks import together
 from minibert.training.rescue import drawing
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings, sequence_length, usual_rate
+from minibert.workflows.arguments import require_settings
 from minibert.workflows.examples import Data, hold_out, labelled_examples
 from minibert.workflows.inference import predictions
 from minibert.workflows.tasks.built_in import BuiltInTask
@@ -61,6 +62,7 @@ def finetune(
     Without `dev`, a tenth of `train` is held out. With `frozen`, the encoder stays as it is, and
     the head learns from a mix of its layers (section 5.3).
     """
+    require_settings(settings)
     columns = with_encoding(columns, encoding)
     if frozen and (settings.layer_decay != 1 or settings.gradual_unfreezing):
         raise MinibertError(

@@ -15,6 +15,7 @@ from minibert.training.interrupts import uninterrupted
 from minibert.training.ranks import together
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings, sequence_length
+from minibert.workflows.arguments import require_settings
 from minibert.workflows.examples import Data
 from minibert.workflows.finetune import (
     Result,
@@ -40,6 +41,7 @@ def multitask(
     Each name gets an ordinary fine-tuned model, with the shared encoder and its own head, saved in
     `output/name`. `output` itself gets the encoder with all the heads, to fine-tune further.
     """
+    require_settings(settings)
     folder = RunFolder(output, settings)
     _check_names(tasks, folder)
     data = {

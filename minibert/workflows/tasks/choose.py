@@ -96,6 +96,9 @@ def _right_choices(examples: Sequence[Example]) -> list[int]:
         }
         if label not in names["text"] and label.upper() in names["letter"]:
             label = label.upper()
+        alike = [text for text in names["text"] if text.casefold() == label.casefold()]
+        if len(alike) == 1 and not any(label in names[kind] for kind in fits):
+            label = alike[0]
         fits = {kind: found for kind, found in fits.items() if label in names[kind]}
         if not fits:
             raise MinibertError(

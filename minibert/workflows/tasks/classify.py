@@ -11,7 +11,7 @@ import numpy as np
 
 from minibert import plots
 from minibert.arrays import Array, Backward, LossBackward
-from minibert.data.cells import as_list, natural_order
+from minibert.data.cells import natural_order
 from minibert.data.columns import Columns, Roles
 from minibert.data.examples import Example
 from minibert.data.items import Item
@@ -40,7 +40,7 @@ class Classify(BuiltInTask):
         if not labelled:
             return super().read(path, columns, labelled)
         wanted = Roles(["text", "label"], ["pair"], several_labels=True)
-        return (replace(e, label=as_list(e.label)) for e in read_examples(path, columns, wanted))
+        return map(spelling.with_list, read_examples(path, columns, wanted))
 
     @classmethod
     def for_examples(cls, examples: Sequence[Example]) -> Self:
@@ -58,6 +58,7 @@ class Classify(BuiltInTask):
                 f"{len(examples):,} examples have {len(labels):,} labels ({listed(labels, 3)}); "
                 "check --label-column, or use `regress` for scores."
             )
+        spelling.warn_of_missing(examples, rows)
         if several and most == 1:
             log.warning(
                 f"{rows.count([]):,} examples have no label, which is taken to mean that none "

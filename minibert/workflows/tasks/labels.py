@@ -4,18 +4,30 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from minibert.data.cells import as_list
 from minibert.data.examples import Example, marked
 from minibert.messages import MinibertError, log, quoted
 
 NO_GOLD = ("-", "-1")  # how SNLI, MultiNLI and Hugging Face's data sets mark a missing label
 SEPARATORS = re.compile(r"\s*[,;|]\s*|\b#\b")  # the last is doccano's
+_TWO_NUMBERS = re.compile(r"\(-?[\d.]+, ?-?[\d.]+\)")  # two labels, or one class such as a range
+_MAY_MEAN_MISSING = ("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+
+
+def with_list(example: Example) -> Example:
+    """A list in place of a cell that spells one. About (0, 5), `labels_of` decides."""
+    doubtful = _TWO_NUMBERS.fullmatch(str(example.label))
+    return example if doubtful else replace(example, label=as_list(example.label))
 
 
 def labels_of(examples: Sequence[Example]) -> list[list[str]]:
     """Each example's labels: one, unless they came in a list or as {label: 0 or 1}."""
+    if any(isinstance(example.label, list) for example in examples):
+        examples = [replace(e, label=as_list(e.label)) for e in examples]
     rows = [[" ".join(str(label).split()) for label in _listed(e)] for e in examples]
     found = {label for row in rows for label in row}
     if all(re.fullmatch(r"\[.+\]", x) for x in found) and ([] in rows or "," in "".join(found)):
@@ -61,12 +73,29 @@ def split_if_joined(rows: list[list[str]]) -> list[list[str]]:
     alone = {label_key(label) for label in counts.keys() - joined.keys()}
     known = sum(counts[label] for label in joined if {*map(label_key, joined[label])} <= alone)
     if known <= sum(counts[label] for label in joined) / 2:
+        uses = Counter(part for label in counts for part in {*SEPARATORS.split(label)})
+        shared = [x for x in joined if any(uses[p] > 1 and p[:1].isalpha() for p in joined[x])]
+        if shared:
+            log.warning(
+                f"Counting {quoted(min(shared))} as one label; for several, write lists such as "
+                f"{joined[min(shared)]}."
+            )
         return rows
     if all(re.fullmatch(r"-?\d+,\d+", label) for label in joined):  # 2,5 may be two and a half
         log.warning(f"Counting {quoted(min(joined))} as one label; for two, write a list: [2, 5].")
         return rows
     log.warning(f"Counting {quoted(min(joined))} as several labels, since those also occur alone.")
     return [[part for label in row for part in joined.get(label, [label]) if part] for row in rows]
+
+
+def warn_of_missing(examples: Sequence[Example], rows: list[list[str]]) -> None:
+    """NA is how R writes a missing value, and also North America."""
+    for word in _MAY_MEAN_MISSING:
+        if having := [example for example, row in zip(examples, rows) if word in row]:
+            log.warning(
+                f"Counting {word} as a class, in {len(having):,} example(s) such as "
+                f"{having[0].where}; if it means no label, remove those."
+            )
 
 
 def usual_spellings(labels: Iterable[str]) -> list[str]:

@@ -17,6 +17,8 @@ _LEARNED_AS_IOB2 = re.compile(r"O|[BIESLU]-.+")
 
 def tags_to_learn(examples: Sequence[Example]) -> list[str]:
     examples = _as_lists(examples)
+    if len(examples) > 5 and all(len(example.words) == 1 for example in examples):
+        log.warning("Every sentence has one word; in a file, a blank line ends a sentence.")
     counts = Counter(tag for example in examples for tag in example.label)
     if are_entity_tags(counts):
         usual = {tag.casefold(): tag for tag, _ in reversed(counts.most_common())}
@@ -47,6 +49,7 @@ def _as_lists(examples: Sequence[Example]) -> list[Example]:
     result = []
     for example in examples:
         words, tags = example.words or example.text.split(), example.label
+        tags = tags.tolist() if hasattr(tags, "tolist") else tags  # of NumPy or pandas
         tags = [str(tag) for tag in tags] if isinstance(tags, list | tuple) else str(tags).split()
         if len(words) != len(tags):
             raise MinibertError(f"{example.where} has {len(words)} words but {len(tags)} tags.")
