@@ -71,6 +71,10 @@ def _read(root: Path) -> StoredTokenizer:
     tokens = added_tokens(folder, settings, FAMILIES[name], stored)
     unlisted = [t["content"] for t in tokens if "id" not in t and t["content"] not in ids]
     if missing := [x for x in unlisted if x in BERT_ROLES.values() and name.endswith("bert")]:
+        if missing[0] in map(str.strip, ids):
+            raise MinibertError(
+                f"The vocabulary in {folder} has spaces around its pieces; remove them."
+            )
         raise MinibertError(
             f"{folder} holds what is not a BERT vocabulary: it lacks {listed(missing)}; get a new "
             "copy, or name its own special tokens in tokenizer_config.json."

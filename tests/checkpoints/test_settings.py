@@ -225,3 +225,9 @@ def test_other_values_are_refused_before_any_file_is_written(value, model, tmp_p
     with pytest.raises(MinibertError, match="option 'odd' cannot be saved"):
         minibert.save(classifier(model, options={"fine": 1, "odd": value}), tmp_path / "new")
     assert not (tmp_path / "new").exists()
+
+
+def test_spaces_around_a_vocabularys_pieces_are_named(tmp_path):
+    (tmp_path / "vocab.txt").write_bytes(b"[PAD] \n[UNK] \n[CLS] \n[SEP] \n[MASK] \na \n")
+    with pytest.raises(MinibertError, match="spaces around"):
+        minibert.load_tokenizer(tmp_path)
