@@ -27,15 +27,29 @@ __all__ = [
     "emulate",
     "emulating",
     "float32",
+    "float64",
     "has_gpu",
+    "int8",
+    "int16",
     "int32",
+    "int64",
+    "uint8",
+    "uint16",
     "uint32",
+    "uint64",
 ]
 
 # NumPy's scalar types mean the same to Numba's compiler and to Python.
 float32: Any = np.float32
+float64: Any = np.float64
+int8: Any = np.int8
+int16: Any = np.int16
 int32: Any = np.int32
+int64: Any = np.int64
+uint8: Any = np.uint8
+uint16: Any = np.uint16
 uint32: Any = np.uint32
+uint64: Any = np.uint64
 _forced: ContextVar[tuple[list[Launch], bool] | None] = ContextVar("emulating", default=None)
 
 

@@ -100,6 +100,13 @@ def test_what_the_host_lacks_is_named(use, name):
         use()
 
 
+def test_source_that_was_edited_after_it_ran_is_not_held_against_a_kernel(tmp_path):
+    text, path = "def first(y):\n    y[0] = 1\n", tmp_path / "edited.py"
+    path.write_text(text.replace("0", "0.5"), encoding="utf-8")
+    exec(compile(text, str(path), "exec"), names := {})
+    assert not emulate(cuda.jit(names["first"]), 1, 1, blank(1)).faults
+
+
 def test_a_list_is_no_argument():
     (fault,) = emulate(negate, 1, 1, [1.0], blank(1)).faults
     assert "argument x is a list" in fault.message

@@ -7,6 +7,7 @@ Its public face is `minibert_kernels.gpu`. In reading order:
 - `device`, `warps` and `atomics` are the `cuda` module in a kernel, and `host` is it outside.
 - `numbers`, `constants` and `functions` have Numba's arithmetic, which is not Python's or NumPy's.
 - `scope`, `library`, `signatures` and `bytecode` refuse what Numba would not compile.
+- `joins`, `expressions`, `facts` and `source` do so for types that differ from path to path.
 - `report` and `drawing` show what was found.
 """
 

@@ -17,7 +17,9 @@ from minibert_kernels.emulator.watcher import Watcher
 from minibert_kernels.interface import Array
 
 OUTSIDE = -1  # the address of what is out of bounds
-_INDICES = frozenset({int, Constant, *(TYPES[name] for name in TYPES if "int" in name)})
+_INDICES = frozenset(
+    {int, Constant, numbers.FromTheEnd, *(TYPES[name] for name in TYPES if "int" in name)}
+)
 _NEED_MEMORY = "astype copy cumsum dot flatten max min nonzero ravel sort tolist"
 
 
@@ -42,6 +44,7 @@ class Traced:
         self._watched = memory.space in ("global", "shared") and (self.writable or watcher.count)
         self._checked = self._watched or memory.written is not None
         self.base = memory.start  # counted as aligned, as a device's allocations are
+        self._whole = self  # the array that this is a view of
 
     shape = functools.cached_property(lambda self: tuple(map(Int64, self.data.shape)))
     strides = property(lambda self: tuple(map(Int64, self.data.strides)))
@@ -67,7 +70,7 @@ class Traced:
         if address == OUTSIDE:
             return self.kind(0)
         if self._checked:
-            self.record(index, address, "read")
+            self.record(address, "read")
         return self.kind(self.data.item(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -76,7 +79,7 @@ class Traced:
             return self._part(index).fill(value)
         stored = value if type(value) is self.kind else cast(self.kind, value)
         if address != OUTSIDE:
-            self.record(index, address, "write", value)
+            self.record(address, "write", value)
             self.data[index] = +stored
 
     def address(self, index: tuple[Any, ...]) -> int | None:
@@ -97,18 +100,29 @@ class Traced:
             address += i * stride
         return address
 
-    def record(self, index: tuple[Any, ...], address: int, how: str, value: Any = None) -> None:
+    def record(self, address: int, how: str, value: Any = None) -> None:
         if how != "read" and not self.writable:
             raise uncompilable(f"a write to {self.name}, which is read-only or a global variable")
         memory = self.memory
         if (written := memory.written) is not None and not written[at := address - memory.start]:
             if how != "write":
-                self._fault("uninitialised", index, "which nothing has written yet")
+                self._fault("uninitialised", self.element(address), "which nothing has written yet")
             if how != "read":
                 written[at : at + len(self._marks)] = self._marks
         if self._watched:
             step()
-            self._watcher.touch(self, index, address, caller(3), how, value)
+            self._watcher.touch(self, address, caller(3), how, value)
+
+    def element(self, address: int) -> str:
+        """The name of what is there, such as `x[2, 3]`. A view answers for the whole array."""
+        whole = self._whole
+        axes = sorted((axis for axis in whole._axes if axis[1] > 1), key=lambda a: -abs(a[2]))
+        lowest = whole._start + sum(min(0, (size - 1) * stride) for _, size, stride in axes)
+        rest, index = address - lowest, [0] * whole._ndim
+        for axis, size, stride in axes:
+            i, rest = divmod(rest, abs(stride)) if stride else (0, rest)
+            index[axis] = size - 1 - i if stride < 0 else i
+        return f"{whole.name}{index}"
 
     def fill(self, value: Any) -> None:
         if isinstance(value, Traced):
@@ -139,8 +153,9 @@ class Traced:
         return self._as(self.data.view(dtype_name(dtype)))
 
     def _as(self, data: Array) -> "Traced":
-        name = self.name if self.name.startswith("a view") else f"a view of {self.name}"
-        return Traced(self._watcher, name, data, self.memory)
+        view = Traced(self._watcher, f"a view of {self._whole.name}", data, self.memory)
+        view._whole = self._whole
+        return view
 
     def _part(self, index: tuple[Any, ...]) -> "Traced":
         """The view that a slice gives, or fewer indices than there are dimensions."""
@@ -167,27 +182,37 @@ class Traced:
         return self._as(self.data[tuple(checked)])
 
     def _out_of_bounds(self, index: tuple[Any, ...]) -> None:
+        where = ", ".join(str(i) if isinstance(i, int) else ":" for i in index)
+        used = f"{self.name}[{where}]" if self._whole is self else f"[{where}] of {self.name}"
         reason = f"but its shape is {self.data.shape}"
         if any(isinstance(i, int) and i < 0 for i in index):
-            reason += "; to count from the end, subtract from the length"
-        if self.memory.space == "shared" and not self.data.size:
-            reason += "; a launch gives dynamic shared memory as [blocks, threads, 0, bytes]"
-        self._fault("out of bounds", index, reason)
+            reason += "; a guard may be missing. To count from the end, subtract from the length"
+        elif self.memory.dynamic_arrays:
+            reason += (
+                "; a launch gives dynamic shared memory in bytes, not elements, as [blocks, "
+                f"threads, 0, bytes], and this one gave {self.memory.data.nbytes:,}"
+            )
+        self._fault("out of bounds", used, reason)
 
-    def _fault(self, kind: str, index: tuple[Any, ...], reason: str) -> None:
-        where = ", ".join(str(i) if isinstance(i, int) else ":" for i in index)
-        message = f"{self._watcher.thread} uses {self.name}[{where}], {reason}."
+    def _fault(self, kind: str, used: str, reason: str) -> None:
+        message = f"{self._watcher.thread} uses {used}, {reason}."
         self._watcher.fault(kind, caller(), message)
 
 
 def _counts_from_the_end(i: Any, size: int) -> bool:
     """Numba wraps any negative index round. `x[-1]` is meant so, and `x[i - 1]` seldom is."""
-    return type(i) is Constant and -size <= int(i) < 0 and caller().line_has_a_negative_constant
+    if not -size <= int(i) < 0:
+        return False
+    return type(i) is numbers.FromTheEnd or (
+        type(i) is Constant and caller().line_has_a_negative_constant
+    )
 
 
 def _refuse_index(i: Any) -> NoReturn:
     if type(i) is numbers.Undefined:
         plain(i)
+    if hasattr(i, "_path"):
+        raise uncompilable(f"{i._path} as an index; name an axis, as in cuda.threadIdx.x")
     remedy = "" if not isinstance(i, (float, Bool)) else "; use int(), or // in the place of /"
     raise uncompilable(f"{describe(i)} as an index{remedy}")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from minibert_kernels.emulator.arrays import OUTSIDE, Traced
 from minibert_kernels.emulator.bytecode import caller, while_loop
-from minibert_kernels.emulator.numbers import Constant, Int64, cast, describe, plain
+from minibert_kernels.emulator.numbers import Constant, FromTheEnd, Int64, cast, describe, plain
 from minibert_kernels.emulator.report import Mistake, uncompilable
 from minibert_kernels.emulator.threads import Wait
 from minibert_kernels.emulator.watcher import Watcher
@@ -38,7 +38,7 @@ def atomics(watcher: Watcher, wait: Callable[[Wait], Any]) -> dict[str, Callable
         operands = tuple(plain(cast(array.kind, operand)) for operand in operands)
         if (address := array.address(index)) == OUTSIDE:
             return array.kind(0)
-        array.record(index, address, "atomic")
+        array.record(address, "atomic")
         old, site = array.data.item(index), caller()
         array.data[index] = new = plain(cast(array.kind, combine(old, *operands)))
         history = array.memory.histories[address]
@@ -74,4 +74,4 @@ def _checked(name: str, types: tuple[str, ...], array: Any, index: Any) -> tuple
     if len(indices) != ndim or (ndim == 1 and type(index) is tuple):
         wanted = "one integer" if ndim == 1 else f"a tuple of {ndim}"
         raise uncompilable(f"this index of cuda.atomic.{name}; {array.name} needs {wanted}")
-    return tuple(i if type(i) is Constant else cast(Int64, i) for i in indices)
+    return tuple(i if type(i) in (Constant, FromTheEnd) else cast(Int64, i) for i in indices)

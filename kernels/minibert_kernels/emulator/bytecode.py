@@ -4,7 +4,7 @@ import dis
 import functools
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -58,16 +58,33 @@ class Site:
         return any("-" in load.argrepr for load in loads)
 
     @functools.cached_property
+    def stores_a_constant(self) -> bool:
+        return _stores_a_constant(self.code, self.offset)
+
+    @functools.cached_property
+    def in_for(self) -> bool:
+        """Is it in a `for`, other than one that is round its `while`?"""
+        start = max((loop[0].offset for loop in self._whiles), default=0)
+        heads = (i for i in _read(self.code) if i.opname == "FOR_ITER")
+        return any(start <= head.offset <= self.offset < head.argval for head in heads)
+
+    @functools.cached_property
+    def _whiles(self) -> list[list[dis.Instruction]]:
+        return [x for x in _whiles(self.code) if x[0].offset <= self.offset <= x[-1].offset]
+
+    @functools.cached_property
     def in_while(self) -> tuple["Site", list[str]] | None:
         """The `while` loop that this is in, and the variables that are tested in and around it."""
-        loops = [x for x in _whiles(self.code) if x[0].offset <= self.offset <= x[-1].offset]
-        if not loops:
+        if not (loops := self._whiles):
             return None
         body = [instruction for loop in loops for instruction in loop]
         tests = {_line(i) for i in body if "_IF_" in i.opname}
-        loads = [i for i in body if "LOAD_FAST" in i.opname and _line(i) in tests]
+        tested = _variables("LOAD", (i for i in body if _line(i) in tests))
+        # After `done = n == 3`, a test of `done` is one of `n`.
+        tests |= {_line(i) for i in body if {*_variables("STORE", [i])} & {*tested}}
+        tested = _variables("LOAD", (i for i in body if _line(i) in tests))
         head = min(filter(_line, loops[0]), key=_line)
-        return Site(self.code, head.offset), [name for i in loads for name in i.argrepr.split(", ")]
+        return Site(self.code, head.offset), tested
 
     def __str__(self) -> str:
         return f"{Path(self.code.co_filename).name}, line {self.line}"
@@ -85,6 +102,10 @@ def site_at(frame: FrameType, offset: int) -> Site:
     return site
 
 
+def site_on_line(code: CodeType, line: int) -> Site:
+    return Site(code, next((start for start, _, n in code.co_lines() if n == line), 0))
+
+
 def caller(depth: int = 2) -> Site:
     """Where the kernel is now. The nearest `depth` frames are known to be the emulator's."""
     frame = sys._getframe(depth)
@@ -92,6 +113,17 @@ def caller(depth: int = 2) -> Site:
         frame = frame.f_back  # type: ignore[assignment]
     known = frame.f_globals[SITES].get((id(frame.f_code), frame.f_lasti))
     return known or site_at(frame, frame.f_lasti)
+
+
+def call_path() -> tuple[Site, ...]:
+    """Where the running thread is, then where that function was called, and so on to the kernel."""
+    frame: FrameType | None = sys._getframe(2)
+    path = []
+    while frame:
+        if SITES in frame.f_globals:
+            path.append(site_at(frame, frame.f_lasti))
+        frame = frame.f_back
+    return tuple(path)
 
 
 def while_loop() -> tuple[Site, list[Any]] | None:
@@ -155,6 +187,32 @@ def _whiles(code: CodeType) -> list[list[dis.Instruction]]:
     back = [i for i in instructions if i.opcode in dis.hasjrel and i.argval <= i.offset]
     loops = [[i for i in instructions if jump.argval <= i.offset <= jump.offset] for jump in back]
     return [loop for loop in loops if loop[0].opname != "FOR_ITER"]
+
+
+def _stores_a_constant(code: CodeType, offset: int) -> bool:
+    """Is the right side of this assignment made of literals, globals and variables set only so?"""
+    earlier = [i for i in _read(code) if i.offset <= offset]
+    store = earlier.pop()
+    value = [i for i in earlier if _position(i) > _position(store, end=True)]
+    for name in _variables("LOAD", value):
+        stores = [i.offset for i in _read(code) if name in _variables("STORE", [i])]
+        if name in code.co_varnames[: code.co_argcount] or len(stores) != 1:
+            return False
+        if stores[0] >= offset or not _stores_a_constant(code, stores[0]):
+            return False
+    return bool(value) and not any(i.argval in ("cuda", *code.co_cellvars) for i in value)
+
+
+def _variables(verb: str, instructions: Iterable[dis.Instruction]) -> list[str]:
+    return [
+        name for i in instructions if f"{verb}_FAST" in i.opname for name in i.argrepr.split(", ")
+    ]
+
+
+def _position(instruction: dis.Instruction, end: bool = False) -> tuple[int, int]:
+    at = instruction.positions or dis.Positions()
+    line, column = (at.end_lineno, at.end_col_offset) if end else (at.lineno, at.col_offset)
+    return line or 0, column or 0
 
 
 def _line(instruction: dis.Instruction) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from minibert_kernels.emulator.arrays import Traced
 from minibert_kernels.emulator.atomics import atomics
-from minibert_kernels.emulator.bytecode import Site, caller
+from minibert_kernels.emulator.bytecode import Site, call_path, caller
 from minibert_kernels.emulator.functions import Cast, dtype_name, float_type, of_numbers
 from minibert_kernels.emulator.memory import Memory
 from minibert_kernels.emulator.numbers import (
@@ -43,7 +43,7 @@ _LACKING = re.compile(
 class Namespace:
     """A part of `cuda`, whose names are checked before the kernel runs."""
 
-    described_as = "part of cuda that lacks its .x"
+    described_as = "part of cuda"
 
     def __init__(self, path: str, **names: Any) -> None:
         vars(self).update({"_path": path} | names)
@@ -112,7 +112,8 @@ class Device(Namespace, WarpFunctions):
 
     def _meet(self, among: str, predicate: Any = 0) -> Any:
         """A comparison is taken as a vote, though numba-cuda 0.30 wants int() round it."""
-        return self._wait(Wait(caller(3), among, integer(predicate, "a vote") != 0))
+        path = call_path()
+        return self._wait(Wait(path[0], among, integer(predicate, "a vote") != 0, path=path))
 
     def threadfence(self) -> None:
         self._watcher.thread.fence(self._watcher.tick(), None)
@@ -163,6 +164,7 @@ class Device(Namespace, WarpFunctions):
             whole, size = shared["dynamic"], np.dtype(dtype_name(dtype)).itemsize
             data = whole.data[: self._dynamic // size * size].view(dtype_name(dtype))
             shared[key] = Traced(self._watcher, _name(site, "shared"), data, whole.memory)
+            whole.memory.dynamic_arrays += (shared[key].name,)
         else:
             shared[key] = self._allocate("shared", site, _shape(shape), dtype_name(dtype))
         dynamic = shared["dynamic"].memory if "dynamic" in shared else None

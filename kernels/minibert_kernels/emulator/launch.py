@@ -42,6 +42,7 @@ def run(kernel: Any, shape: Sequence[Any], args: Sequence[Any], count: bool) -> 
         watching = counting_lines() if scope.may_loop_unseen() else nullcontext()
         with watching, np.errstate(all="ignore"):
             scheduler.run(body)
+        scope.check_every_path(kernel, body.args)  # last, since a run gives exact types
         scope.freeze()
     except NotEmulated as lack:
         if not watcher.launch.faults:  # those were found before it, and stand

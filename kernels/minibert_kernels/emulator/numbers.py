@@ -31,7 +31,7 @@ class Number:
 
     def __neg__(self) -> Any:
         kind = result_type("sub", type(self), type(self))
-        return cast(kind, -plain(self))
+        return _from_the_end(cast(kind, -plain(self)))
 
     def __abs__(self) -> Any:
         return cast(common_type(type(self)), abs(plain(self)))
@@ -40,6 +40,10 @@ class Number:
         if name.startswith("_"):
             raise AttributeError(name)
         raise uncompilable(f".{name} of {describe(self)}")
+
+    def __iter__(self) -> Any:
+        remedy = "cuda.grid(1) gives one number, and cuda.grid(2) a pair"
+        raise uncompilable(f"{describe(self)} where several values are needed; {remedy}")
 
     def item(self) -> Any:
         return self
@@ -83,12 +87,20 @@ Int32, Int64, UInt32, UInt64 = (TYPES[name] for name in ("int32", "int64", "uint
 Float32: Any = TYPES["float32"]
 Float64: Any = TYPES["float64"]
 Constant = _type(Integer, "int64", 64)  # known when the kernel compiles, as `TILE + 1` is not
+FromTheEnd = _type(Integer, "int64", 64)  # negative by design, as `-i - 1` is and `i - 1` is not
 Bool = TYPES["bool"] = _type(Integer, "bool", 1)
 FALSE, TRUE = _BOOLS = Bool(0), Bool(1)
 Bool.__invert__ = lambda self: _BOOLS[not self]
 Bool.__new__ = lambda _, value: TRUE if value else FALSE
 # Python's own numbers still arise, from `not`, `in` and `is`.
-_OWN = {bool: Bool, int: Int64, float: Float64, complex: Complex, Constant: Int64}
+_OWN = {
+    bool: Bool,
+    int: Int64,
+    float: Float64,
+    complex: Complex,
+    Constant: Int64,
+    FromTheEnd: Int64,
+}
 
 
 class Undefined:
@@ -209,6 +221,15 @@ def _operator(operation: str) -> Callable[[Any, Any], Any]:
     return apply
 
 
+def _from_the_end(number: Any) -> Any:
+    return FromTheEnd(number) if type(number) is Int64 and +number <= 0 else number
+
+
+def _subtract_from_negative(a: Any, b: Any) -> Any:
+    difference = Number.__sub__(a, b)  # type: ignore[operator]
+    return _from_the_end(difference) if type(a) is FromTheEnd or +a < 0 else difference
+
+
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return lambda a, b: holds if (holds := compare(a, b)) is NotImplemented else _BOOLS[holds]
 
@@ -225,6 +246,7 @@ for _name in ARITHMETIC + BITWISE:
     setattr(Number, f"__{_name}__", _operator(_name))
     setattr(Number, f"__r{_name}__", lambda b, a, name=_name: calculate(name, a, b))
     setattr(Undefined, f"__r{_name}__", Undefined._spread)
+Constant.__sub__ = FromTheEnd.__sub__ = _subtract_from_negative
 for _name in ARITHMETIC + BITWISE + COMPARISONS:
     setattr(Undefined, f"__{_name}__", Undefined._spread)
 for _kind, _base in (Integer, int), (Real, float), (Complex, complex):

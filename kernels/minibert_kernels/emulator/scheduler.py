@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from typing import Any
 
-from minibert_kernels.emulator.bytecode import while_loop
+from minibert_kernels.emulator.bytecode import call_path, while_loop
 from minibert_kernels.emulator.device import Device
 from minibert_kernels.emulator.report import Mistake, NotEmulated, uncompilable
 from minibert_kernels.emulator.steps import on_steps, step
@@ -15,6 +15,7 @@ from minibert_kernels.emulator.watcher import Watcher
 
 # Steps in `while` loops with no thread ending: if what the loops test stays the same, and if not.
 _PATIENCE, _MOST_STEPS = 500_000, 1_000_000
+_IDLE_TURNS = 10  # that an endless loop must also have been seen to take
 _STEPS_OF_A_WAIT = 5
 _RESIDENT_THREADS = 40 * 1024  # that a T4 runs at once. Further blocks wait for one to end.
 
@@ -28,7 +29,7 @@ class Scheduler:
         self.device = Device(watcher, grid, block, dynamic, self._wait)
         self.running: Thread | None = None  # while the kernel's own code runs
         self._begun: list[Block] = []  # and not ended
-        self._looped = self._moved_at = 0
+        self._looped = self._moved_at = self._idle_turns = 0
 
     def run(self, body: Callable[[], Any]) -> None:
         self._body, token = body, on_steps.set(self._count_steps)
@@ -76,7 +77,7 @@ class Scheduler:
                 return self._begun.remove(block)
             first = waiting[0]
             for thread in threads:
-                if thread.ended or thread.waiting.site is not first.waiting.site:
+                if thread.ended or thread.waiting.path != first.waiting.path:
                     raise _diverged(first, thread)
             if first.waiting.among == "grid":
                 return
@@ -111,7 +112,7 @@ class Scheduler:
         self.running, thread.waiting = None, result
         if thread.greenlet.dead:
             thread.ended, thread.waiting, thread.greenlet = True, None, None
-            self._looped = self._moved_at = 0
+            self._looped = self._moved_at = self._idle_turns = 0
             self.watcher.settle(thread)
             if result is not None:
                 raise uncompilable("a kernel that returns a value; write it to an array")
@@ -127,9 +128,13 @@ class Scheduler:
         self._looped += steps
         tested = repr([value for value in values if isinstance(value, (int, float))])
         if thread.tested not in (None, tested):
-            self._moved_at = self._looped
-        thread.tested = tested
-        if self._looped - self._moved_at > _PATIENCE:
+            self._moved_at, self._idle_turns, thread.seen_at = self._looped, 0, set()
+        thread.tested, path = tested, call_path()
+        inside = next(depth for depth, place in enumerate(path, 1) if place.in_while)
+        if not any(place.in_for for place in path[:inside]):  # a long `for` is not a turn
+            self._idle_turns += path in thread.seen_at
+            thread.seen_at.add(path)
+        if self._looped - self._moved_at > _PATIENCE and self._idle_turns >= _IDLE_TURNS:
             message = f"what this loop tests has not changed in {_PATIENCE:,} steps."
             raise Mistake("endless loop", message, site)
         if self._looped > _MOST_STEPS:
@@ -169,6 +174,11 @@ def _meet(one: Wait, other: Wait) -> bool:
 def _diverged(here: Thread, other: Thread) -> Mistake:
     if other.ended:
         where = "has ended"
+    elif other.waiting.site is here.waiting.site and other.waiting.path != here.waiting.path:
+        calls = zip(here.waiting.path, other.waiting.path)
+        mine, theirs = next(pair for pair in calls if pair[0] is not pair[1])
+        message = f"{here} waits at a barrier in this call, and {other} in the call at {theirs}."
+        return Mistake("divergent barrier", message, mine)
     elif other.waiting.site is here.waiting.site:
         where = "gives another mask"
     else:

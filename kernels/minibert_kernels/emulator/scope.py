@@ -4,7 +4,7 @@ import builtins
 import enum
 import functools
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -16,15 +16,18 @@ from minibert_kernels.emulator import bytecode
 from minibert_kernels.emulator.arrays import Traced
 from minibert_kernels.emulator.constants import typed_code, typed_number
 from minibert_kernels.emulator.device import Device, Namespace
+from minibert_kernels.emulator.facts import NOTHING, VARIES, facts_of
 from minibert_kernels.emulator.host import DeviceArray
+from minibert_kernels.emulator.joins import check_types
 from minibert_kernels.emulator.library import from_library
 from minibert_kernels.emulator.memory import Memory
-from minibert_kernels.emulator.numbers import Constant, Int64, describe
+from minibert_kernels.emulator.numbers import Constant, Int64, Number, describe
 from minibert_kernels.emulator.report import Mistake, NotEmulated, uncompilable
 from minibert_kernels.emulator.signatures import with_signature
 from minibert_kernels.emulator.watcher import Watcher
 
 _frozen: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
+_well_typed: WeakKeyDictionary[Any, set[Any]] = WeakKeyDictionary()  # for which arguments
 
 
 class Scope:
@@ -38,6 +41,15 @@ class Scope:
         for site in bytecode.returned_values(kernel.py_func.__code__):
             raise uncompilable("a kernel that returns a value; write it to an array", site)
         return self._function(kernel)
+
+    def check_every_path(self, kernel: Any, args: Sequence[Any]) -> None:
+        line = kernel.py_func.__code__.co_firstlineno
+        facts = tuple(
+            facts_of(arg, line) | (VARIES if isinstance(arg, Number) else NOTHING) for arg in args
+        )
+        if facts not in _well_typed.setdefault(kernel, set()):
+            check_types(self._function(kernel), facts)
+            _well_typed[kernel].add(facts)
 
     def may_loop_unseen(self) -> bool:
         codes = [

@@ -1,5 +1,6 @@
 """Hold a function to the types that it was declared with, as in `@cuda.jit("void(float32[:])")`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,7 @@ def with_signature(function: Callable[..., Any], signature: Any) -> Callable[...
     wanted = signature if isinstance(signature, tuple) else getattr(signature, "args", (signature,))
     result = str(getattr(signature, "return_type", None))
 
+    @functools.wraps(function)
     def call(*args: Any) -> Any:
         if len(args) != len(wanted):
             raise uncompilable(f"{len(args)} argument(s) for a signature of {len(wanted)}")

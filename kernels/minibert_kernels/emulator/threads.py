@@ -24,6 +24,7 @@ class Wait(NamedTuple):
     value: Any = None
     mask: int = 0  # of the lanes, for "warp"
     orders_memory: bool = True  # as a barrier does, and a shuffle or a vote does not
+    path: tuple[Site, ...] = ()  # of a barrier: a device function's is another one in each call
 
 
 @dataclass(eq=False, slots=True)
@@ -60,6 +61,8 @@ class Thread:
         self.seen: Handover | None = None  # beyond its own work and its block's barriers
         self.fenced: Handover | None = None  # what its next atomic passes on
         self.tested: Any = None  # what its `while` loop was last seen to test
+        self.seen_at: set[Any] = set()  # the places in that loop where it was, since that changed
+        self.used_an_atomic = False
         self.doubts: dict[Any, Any] = {}  # races that a compare-and-swap may yet excuse
 
     def __str__(self) -> str:

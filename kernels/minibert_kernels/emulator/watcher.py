@@ -55,7 +55,7 @@ class Watcher:
             where = f"{site}: {site.source}" if site.source else site
             faults.append(Fault(kind, site.line, f"{message}\n    {where}"))
 
-    def touch(self, array: Any, index: Any, address: int, site: Site, how: str, value: Any) -> None:
+    def touch(self, array: Any, address: int, site: Site, how: str, value: Any) -> None:
         thread, memory = self.thread, array.memory
         if self.count:
             # A warp runs in step: its lanes' nth visits to an instruction are one request.
@@ -74,11 +74,10 @@ class Watcher:
         alike: Any = ()
         for earlier in rivals:
             if earlier[0] is not thread and not thread.sees(earlier[0], earlier[1]):
-                if how == earlier[3] == "write" and earlier[4] is value:
-                    # As in `found[0] = 1`: one constant, so it is no matter who stores it last.
+                if how == earlier[3] == "write" and _one_constant(earlier, now):
                     alike = alike or (earlier,)
                 else:
-                    self._race(array, index, history, now, earlier)
+                    self._race(array, address, history, now, earlier)
         if how == "write":
             history.write, history.read, history.atomic = (*alike, now), (), ()
         elif how == "read":
@@ -92,6 +91,7 @@ class Watcher:
         That is how a lock works, and how the last block to take a ticket can add up all the others.
         """
         thread = self.thread
+        thread.used_an_atomic = True
         if looks and history.handed_over:
             thread.seen = Handover(self.tick(), (), (thread.seen, history.handed_over))
         if thread.fenced:
@@ -123,15 +123,25 @@ class Watcher:
         for thread in block.threads:
             thread.visits = {}
 
-    def _race(self, array: Any, index: Any, history: History, now: Touch, earlier: Touch) -> None:
+    def _race(self, array: Any, address: int, history: History, now: Touch, earlier: Touch) -> None:
         (thread, _, site, how, _), (other, _, other_site, other_how, _) = now, earlier
         cause = (
             "no barrier lies between them" if other in thread.block else "blocks run in any order"
         )
         if "atomic" in (how, other_how):
             cause += ", and an atomic is safe only against other atomics"
+        elif thread.used_an_atomic and other.used_an_atomic:
+            cause += (
+                ". A lock or a flag orders them only with cuda.threadfence() before the atomic "
+                "that releases it"
+            )
+        if len(names := array.memory.dynamic_arrays) > 1:
+            cause += (
+                f". Dynamic shared arrays ({', '.join(names)}) all start at the same address, "
+                "so give each its own slice"
+            )
         message = (
-            f"{thread} {_VERBS[how]} {array.name}{[int(i) for i in index]}, which {other} "
+            f"{thread} {_VERBS[how]} {array.element(address)}, which {other} "
             f"{_VERBS[other_how]} at line {other_site.line}; {cause}."
         )
         reader = thread if how == "read" else other
@@ -139,6 +149,14 @@ class Watcher:
             reader.doubts.setdefault(history, (site, message))
         else:
             self.fault("race", site, message)
+
+
+def _one_constant(one: Touch, other: Touch) -> bool:
+    """As in `found[0] = 1`, where it is no matter who stores it last. Data may be equal by luck."""
+    (_, _, site, _, value), (_, _, other_site, _, other_value) = one, other
+    return value is other_value or (
+        site.stores_a_constant and other_site.stores_a_constant and repr(value) == repr(other_value)
+    )
 
 
 def _adding(now: Touch, touches: Any) -> list[Touch]:

@@ -1,5 +1,5 @@
 """Small kernels with known verdicts, for the emulator and for the real compiler."""
 
-from tests.kernels.samples import arithmetic, lines, right, wrong
+from tests.kernels.samples import arithmetic, joins, lines, right, wrong
 
-SAMPLES = [*right.SAMPLES, *arithmetic.SAMPLES, *wrong.SAMPLES, *lines.SAMPLES]
+SAMPLES = [*right.SAMPLES, *arithmetic.SAMPLES, *joins.SAMPLES, *wrong.SAMPLES, *lines.SAMPLES]

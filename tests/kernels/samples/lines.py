@@ -37,6 +37,8 @@ UNCOMPILABLE = {
     "if x[0] > 9: cuda.syncthread()": "is it syncthreads?",
     "cuda.synchronize()": "cuda.synchronize",
     "y[0] = cuda.threadIdx[0]": "an index on cuda.threadIdx",
+    "y[cuda.threadIdx] = 1": "cuda.threadIdx as an index; name an axis",
+    "i, j = cuda.grid(1)": "cuda.grid(1) gives one number",
     "y[0] = cuda.grid(4)[0]": "1, 2 or 3",
     "y[0] = undecorated(x[0])": "device=True",
     "y[0] = LIST[0]": "LIST, which is a list",

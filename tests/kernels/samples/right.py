@@ -1,5 +1,7 @@
 """Right kernels: memory, barriers, warps and atomics."""
 
+import math
+
 import numpy as np
 
 from minibert_kernels.gpu import cuda, float32, int32, uint32
@@ -210,6 +212,41 @@ def the_last_block_adds_up(parts, tickets, y):
 def many_threads_raise_one_flag(x, found):
     if x[cuda.grid(1)] > 3:
         found[0] = 1
+
+
+@right((2, 4), blank(3), gives=[-np.inf, 0.5, -6], executed=False)
+def many_threads_store_a_constant_that_is_worked_out(y):
+    half = float32(0.5)
+    y[0] = -math.inf
+    y[1] = half
+    y[2] = -2 * len(TAPS)
+
+
+@right((1, 4), ramp(4), blank(4, 3), gives=[[3], [2], [1], [0]])
+def counting_from_the_end(x, y):
+    i = cuda.grid(1)
+    back = -(i + 1)
+    y[i, 0] = x[-i - 1]
+    y[i, 1] = x[-1 - i]
+    y[i, 2] = x[back]
+
+
+@right((1, 1), ramp(2), blank(1), gives=15_000)
+def a_long_for_in_a_while(x, y):
+    done = False
+    while not done:
+        for _ in range(15_000):
+            y[0] += x[1]
+        done = True
+
+
+@right((1, 1), blank(1), gives=10_000)
+def a_flag_that_is_worked_out_from_a_counter(y):
+    done, turns = False, 0
+    while not done:
+        turns += 1
+        y[0] += 1
+        done = turns == 10_000
 
 
 @right((2, 2), blank(1, dtype="i4"), blank(2), gives=[8, 7], executed=False)

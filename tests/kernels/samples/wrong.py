@@ -36,7 +36,7 @@ def a_compare_and_swap_that_is_not_retried(y):
     cuda.atomic.cas(y, 0, old, old + 1)
 
 
-@wrong("race", "reads y[0]", (2, 2), blank(1, dtype="i4"), blank(1))
+@wrong("race", "only with cuda.threadfence()", (2, 2), blank(1, dtype="i4"), blank(1))
 def a_lock_without_a_fence(lock, y):
     while cuda.atomic.cas(lock, 0, 0, 1) != 0:
         pass
@@ -87,7 +87,7 @@ def taking_a_shuffle_for_a_barrier(y):
     y[t] = tile[cuda.shfl_xor_sync(FULL, t, 1)]
 
 
-@wrong("race", "writes numbers[", (1, 4, 0, 32), blank(4))
+@wrong("race", "(values, numbers) all start at the same address", (1, 4, 0, 32), blank(4))
 def dynamic_arrays_that_overlap(y):
     values = cuda.shared.array(0, float32)
     numbers = cuda.shared.array(0, int32)
@@ -105,7 +105,35 @@ def dynamic_memory_that_the_launch_left_out(y):
     cuda.shared.array(0, float32)[cuda.threadIdx.x] = y[0]
 
 
+@wrong("out of bounds", "in bytes, not elements", (1, 4, 0, 4), blank(4))
+def dynamic_memory_counted_in_elements(y):
+    cuda.shared.array(0, float32)[cuda.threadIdx.x] = y[0]
+
+
+@wrong("race", "writes y[0]", (1, 4), blank(4), blank(1))
+def threads_whose_data_happen_to_be_equal(x, y):
+    value = -x[cuda.grid(1)]
+    y[0] = value
+
+
+@wrong("race", "writes y[2, 1]", (1, 2), blank(3, 4))
+def a_race_through_a_view(y):
+    y.T[1][::-1][0] = cuda.grid(1)
+
+
+@wrong("uninitialised", "tile[1, 2]", (1, 1), blank(1))
+def reading_a_row_that_was_not_written(y):
+    tile = cuda.shared.array((2, 4), float32)
+    y[0] = tile[1, 2:].sum()
+
+
 @wrong("out of bounds", "x[-1]", (1, 4), ramp(4), blank(4))
+def a_stencil_that_adds_a_negative_offset(x, y):
+    reach = 1
+    y[cuda.grid(1)] = x[-reach + cuda.grid(1)]
+
+
+@wrong("out of bounds", "x[-1], but its shape is (4,); a guard may", (1, 4), ramp(4), blank(4))
 def a_stencil_without_its_edge(x, y):
     y[cuda.grid(1)] = x[cuda.grid(1) - 1]
 
@@ -149,6 +177,20 @@ def a_vote_that_half_the_mask_skips(y):
     cuda.syncthreads()
 
 
+@cuda.jit(device=True)
+def wait():
+    cuda.syncthreads()
+
+
+@wrong("divergent barrier", "in the call at", (1, 4), blank(1))
+def one_barrier_called_from_two_branches(y):
+    if cuda.threadIdx.x % 2:
+        wait()
+        y[0] = 1
+    else:
+        wait()
+
+
 @wrong("divergent barrier", "not in its own mask", (1, 32), blank(32))
 def a_mask_that_is_too_short(y):
     y[cuda.laneid] = cuda.shfl_sync(0xFFFF, cuda.laneid, 0)
@@ -179,6 +221,14 @@ def a_forgotten_increment(x, y):
     while i < x.size:
         total += x[i]
     y[cuda.grid(1)] = total
+
+
+@wrong("endless loop", "has not changed", (1, 1), ramp(8), blank(1))
+def a_forgotten_increment_round_a_for(x, y):
+    i = 0
+    while i < 2:
+        for j in range(x.size):
+            y[0] += x[j]
 
 
 @wrong("endless loop", "has not changed", (1, 8), blank(1))
