@@ -164,7 +164,7 @@ class Device(Namespace, WarpFunctions):
             whole, size = shared["dynamic"], np.dtype(dtype_name(dtype)).itemsize
             data = whole.data[: self._dynamic // size * size].view(dtype_name(dtype))
             shared[key] = Traced(self._watcher, _name(site, "shared"), data, whole.memory)
-            whole.memory.dynamic_arrays += (shared[key].name,)
+            whole.memory.dynamic_arrays += 1
         else:
             shared[key] = self._allocate("shared", site, _shape(shape), dtype_name(dtype))
         dynamic = shared["dynamic"].memory if "dynamic" in shared else None

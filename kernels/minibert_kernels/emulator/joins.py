@@ -8,7 +8,7 @@ the assignments that can reach it. Whatever is not understood gives no facts, an
 import ast
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from minibert_kernels.emulator.bytecode import SITES, site_on_line
@@ -31,11 +31,9 @@ def check_types(function: Callable[..., Any], args: Sequence[Facts]) -> Facts:
     tree = _definition(id(inner.__code__), inner.__code__)
     if not tree:
         return NOTHING
-    for node in ast.walk(tree):
-        if isinstance(node, (ast.If, ast.While, ast.Compare, ast.BinOp)):
-            if any(isinstance(part, ast.NamedExpr) for part in ast.iter_child_nodes(node)):
-                site = site_on_line(inner.__code__, node.lineno)
-                raise uncompilable(":= in a test or in arithmetic; assign on the line before", site)
+    for line in _failing_assignment_expressions(tree):
+        what = ":= in a test or in arithmetic; assign on the line before"
+        raise uncompilable(what, site_on_line(inner.__code__, line))
     if any(isinstance(node, (ast.Nonlocal, ast.NamedExpr)) for node in ast.walk(tree)):
         return NOTHING
     if has_signature := inner is not function:  # which converts the numbers
@@ -43,6 +41,16 @@ def check_types(function: Callable[..., Any], args: Sequence[Facts]) -> Facts:
     paths = _Paths(inner, tree, args)
     paths.follow(tree.body)
     return NOTHING if has_signature else paths.returned
+
+
+def _failing_assignment_expressions(tree: ast.AST) -> Iterator[int]:
+    """Their lines. Numba loses the value of `(v := x[i])`, though not of `(v := w)`."""
+    users = (ast.If, ast.While, ast.Compare, ast.BinOp)
+    for user in (node for node in ast.walk(tree) if isinstance(node, users)):
+        for part in ast.iter_child_nodes(user):
+            match part:
+                case ast.NamedExpr(_, ast.Subscript() | ast.Call() | ast.BinOp()):
+                    yield part.lineno
 
 
 class _Paths(Expressions):

@@ -13,7 +13,7 @@ class Memory:
         self.data, self.start = data, data.ctypes.data
         self.written = written  # 1 for each byte that has a value; None if they all have
         self.histories: dict[int, Any] = {}  # the watcher's, by address
-        self.dynamic_arrays: tuple[str, ...] = ()  # their names, if it is dynamic shared memory
+        self.dynamic_arrays = 0  # how many lie in it, if it is dynamic shared memory
 
     def written_in(self, view: Array) -> Array:
         """The marks of that view's bytes, to read or to set."""

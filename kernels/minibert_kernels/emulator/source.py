@@ -14,7 +14,7 @@ def definition(code: CodeType) -> ast.FunctionDef | None:
     namesakes = (other for other in codes if other.co_name == code.co_name)
     if {*code.co_positions()} in ({*other.co_positions()} for other in namesakes):
         for node in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
-            if (*node.decorator_list, node)[0].lineno == code.co_firstlineno:
+            if min([node.lineno, *(d.lineno for d in node.decorator_list)]) == code.co_firstlineno:
                 return node
     return None
 

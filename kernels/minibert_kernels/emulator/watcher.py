@@ -135,10 +135,9 @@ class Watcher:
                 ". A lock or a flag orders them only with cuda.threadfence() before the atomic "
                 "that releases it"
             )
-        if len(names := array.memory.dynamic_arrays) > 1:
+        if array.memory.dynamic_arrays > 1:
             cause += (
-                f". Dynamic shared arrays ({', '.join(names)}) all start at the same address, "
-                "so give each its own slice"
+                ". Dynamic shared arrays all start at the same address, so give each its own slice"
             )
         message = (
             f"{thread} {_VERBS[how]} {array.element(address)}, which {other} "

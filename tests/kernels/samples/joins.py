@@ -90,6 +90,12 @@ def a_varying_index_into_a_mixed_tuple(x, y):
 
 @uncompilable(":= in a test")
 def assigning_in_a_test(x, y):
+    if (value := x[1]) > 0:
+        y[0] = value
+
+
+@right(1)
+def renaming_in_a_test(x, y):
     first = x[1]
     if (value := first) > 0:
         y[0] = value

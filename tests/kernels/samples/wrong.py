@@ -87,7 +87,7 @@ def taking_a_shuffle_for_a_barrier(y):
     y[t] = tile[cuda.shfl_xor_sync(FULL, t, 1)]
 
 
-@wrong("race", "(values, numbers) all start at the same address", (1, 4, 0, 32), blank(4))
+@wrong("race", "all start at the same address", (1, 4, 0, 32), blank(4))
 def dynamic_arrays_that_overlap(y):
     values = cuda.shared.array(0, float32)
     numbers = cuda.shared.array(0, int32)
