@@ -194,7 +194,8 @@ def _stores_a_constant(code: CodeType, offset: int) -> bool:
     earlier = [i for i in _read(code) if i.offset <= offset]
     store = earlier.pop()
     value = [i for i in earlier if _position(i) > _position(store, end=True)]
-    for name in _variables("LOAD", value):
+    # From Python 3.13, the instruction that loads the value may load the target's array too.
+    for name in _variables("LOAD", value[:-1]) + _variables("LOAD", value[-1:])[:1]:
         stores = [i.offset for i in _read(code) if name in _variables("STORE", [i])]
         if name in code.co_varnames[: code.co_argcount] or len(stores) != 1:
             return False
