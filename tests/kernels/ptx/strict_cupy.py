@@ -21,6 +21,7 @@ FUNCTIONS = {
     "split": {"axis"},
     "stack": set(),
     "where": set(),
+    "zeros": set(),
     "zeros_like": set(),
 }
 METHODS = {"argmax", "astype", "copy", "max", "mean", "reshape", "sum", "swapaxes", "transpose"}
@@ -107,6 +108,8 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         assert kwargs.keys() <= FUNCTIONS[function.__name__]
         if function is np.asarray:  # with like=, which is how a host array gets to the device
             return asarray(*args, **kwargs)
+        if function is np.zeros:  # likewise
+            return zeros(*args)
         return _apply(function, *args, **kwargs)
 
 
