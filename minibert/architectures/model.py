@@ -176,10 +176,10 @@ def model_class(architecture: Architecture) -> type[Model]:
 def _with_final_norm(output: States, norm: Norm) -> States:
     states, states_backward = output
     top, norm_backward = layer_norm(states[-1], *norm)
-    last = -1, len(states) - 1
+    last = len(states) - 1
 
     def backward(dstates: Mapping[int, Array]) -> None:
-        states_backward({i: norm_backward(dy) if i in last else dy for i, dy in dstates.items()})
+        states_backward({i: norm_backward(dy) if i == last else dy for i, dy in dstates.items()})
 
     return [*states[:-1], top], backward
 

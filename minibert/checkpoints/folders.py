@@ -110,8 +110,7 @@ def save(model: Model, folder: PathLike) -> None:
     """Write a model into a folder that does not hold one yet."""
     folder = Path(folder).expanduser()
     require_no_model(folder)
-    format_of(model)  # each of these two may refuse, and no folder is made then
-    storable_options(model.purpose.options)
+    require_savable(model)  # before a folder is made
     with sole_writer(folder):
         require_no_model(folder)  # a run may have finished in the meantime
         write_model(model, folder)
@@ -125,6 +124,11 @@ def as_model(model: Model | PathLike, move: bool = True) -> Model:
         remedy = "its .model" if hasattr(model, "model") else "a Model, a folder or a model's name"
         raise MinibertError(f"A {type(model).__name__} is no model; give {remedy}.")
     return load(model, backend=current_backend().name if move else "numpy")
+
+
+def require_savable(model: Model) -> None:
+    format_of(model)
+    storable_options(model.purpose.options)
 
 
 def require_no_model(folder: Path) -> None:

@@ -24,7 +24,8 @@ from minibert.text.internals import has_newer_settings
 
 # Of the "minibert" entry in config.json. We write 2 only where a reader of 1 would go wrong.
 FORMAT = 2
-_MULTI_LABEL = "multi_label_classification"
+MULTI_LABEL = "multi_label"  # the option of a model that gives each label a probability of its own
+_SEVERAL = "multi_label_classification"  # transformers' problem_type for that
 
 
 def storable_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,7 +53,7 @@ def write_purpose(model: Model, names: FileFormat) -> dict[str, Any]:
     elif TOKEN_BIAS in model.parameters:
         head = "ForPreTraining" if f"{NEXT_SENTENCE}.bias" in model.parameters else "ForMaskedLM"
     options = storable_options(purpose.options)
-    multi_label = purpose.task == "classify" and options.get("multi_label")
+    multi_label = purpose.task == "classify" and options.get(MULTI_LABEL)
     is_newer = multi_label or RECIPE in options or has_newer_settings(model.tokenizer)
     note = {"task": purpose.task, "max_length": purpose.max_length, "options": options}
     if len(model.tokenizer) < model.config.vocab_size:
@@ -62,7 +63,7 @@ def write_purpose(model: Model, names: FileFormat) -> dict[str, Any]:
         "minibert": {"format": FORMAT if is_newer else 1, **note},
     }
     if multi_label:
-        stored["problem_type"] = _MULTI_LABEL
+        stored["problem_type"] = _SEVERAL
     # transformers sizes a head by its labels, so a regression needs one too.
     one_score = head == CLASSES["regress"] and purpose.task != "classify"
     if labels := ("score",) if one_score else purpose.labels:
@@ -94,7 +95,7 @@ def read_purpose(
     labels = tuple(str(by_index[str(index)]) for index in range(len(by_index)))
     problem = stored.get("problem_type")
     if _scores_by_sigmoid(folder, stored, outputs):
-        problem = _MULTI_LABEL
+        problem = _SEVERAL
     architecture = (stored.get("architectures") or [""])[0]
     purpose = _implied(architecture, problem, labels, shapes, outputs)
     if note := stored.get("minibert"):
@@ -104,8 +105,8 @@ def read_purpose(
             if task is None or not (task == purpose.task or is_choice):
                 return purpose
             options.pop("pairs", None)  # it may have been trained on other data since
-        if task == "classify" and (problem == _MULTI_LABEL or options.get("multi_label")):
-            options["multi_label"] = problem == _MULTI_LABEL
+        if task == "classify" and (problem == _SEVERAL or options.get(MULTI_LABEL)):
+            options[MULTI_LABEL] = problem == _SEVERAL
         labels = () if task in ("regress", "choose") else labels or purpose.labels
         return Purpose(task, labels, note["max_length"], options)
     return purpose
@@ -120,8 +121,8 @@ def _implied(
 ) -> Purpose:
     task = next((task for task, head in CLASSES.items() if architecture.endswith(head)), None)
     labels = labels or tuple(f"LABEL_{index}" for index in range(outputs))
-    if task == "classify" and problem == _MULTI_LABEL:
-        return Purpose(task, labels, options={"multi_label": True})
+    if task == "classify" and problem == _SEVERAL:
+        return Purpose(task, labels, options={MULTI_LABEL: True})
     if task == "classify" and outputs == 1:
         return Purpose("regress")
     if task == "classify" and problem == "regression":

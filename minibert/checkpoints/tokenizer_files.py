@@ -11,8 +11,6 @@ from minibert.data.text_files import TextFile
 from minibert.text.internals import BERT_ROLES, second_segment, stored_form
 from minibert.text.tokenizer import Tokenizer
 
-__all__ = ["TOKENIZER_FILES", "load_tokenizer", "save_tokenizer"]
-
 TOKENIZER_FILES = ("vocab.txt", "tokenizer.json", "tokenizer_config.json")
 
 

@@ -69,15 +69,17 @@ def _points_given(path: Path) -> dict[str, float]:
     if not path.exists():
         return {}
     rows, points, given = list(open_table(path)), {}, name_key(GIVEN)
+    if not rows:
+        return {}
     keys = [[name_key(cell) for cell in row.cells] for row in rows]
     at = next((i for i, names in enumerate(keys) if {given, "student"} <= {*names}), None)
-    if at is None and rows:
+    if at is None:
         raise MinibertError(
             f"{path} has no columns student and {GIVEN}, so points typed into it would be lost; "
             "restore its header, or move the file away."
         )
-    for row in [] if at is None else rows[at + 1 :]:
-        cells = dict(zip(keys[at or 0], map(str, row.cells)))
+    for row in rows[at + 1 :]:
+        cells = dict(zip(keys[at], map(str, row.cells)))
         if cells.get(given) and "student" in cells:
             if not re.fullmatch(r"[-+]?\d*[.,]?\d+", cells[given]):
                 raise MinibertError(f"{row.where}: {GIVEN} is {quoted(cells[given])}, no number.")

@@ -6,6 +6,7 @@ import unicodedata
 from pathlib import Path
 
 from minibert.course.submissions import Submission
+from minibert.data.names import name_key
 from minibert.data.tables import open_table
 from minibert.messages import MinibertError, listed, log, quoted
 
@@ -36,7 +37,7 @@ def read_roster(path: Path) -> list[Submission]:
     table = open_table(path, known={*_IDS, *_NAMES})
     # A spreadsheet may save the id 12345 as 12345.0.
     rows = [(r.where, [re.sub(r"^(\d+)\.0+$", r"\1", str(c)) for c in r.cells]) for r in table]
-    headers = [[re.sub(r"[\W_]", "", cell.lower()) for cell in cells] for _, cells in rows[:20]]
+    headers = [[name_key(cell) for cell in cells] for _, cells in rows[:20]]
     known = [len(set(header) & {*_IDS, *_NAMES}) for header in headers]
     fits = [i for i, header in enumerate(headers) if set(header) & {*_IDS, "student"}]
     at = max(fits, key=lambda i: known[i], default=None)  # a title may say "Student" or "Email"

@@ -55,7 +55,9 @@ def check_gradients(
     with ExitStack() as loans, np.errstate(all="ignore"):
         try:
             with _unmodified(call):
-                held = held_parameters(call, lambda: call.gradients(_random_dy(call, rng)), loans)
+                held = held_parameters(
+                    call, lambda: call.gradients(_random_dy(call.forward()[0], rng)), loans
+                )
             # A caller who passes what is to learn, and leaves out a model, means it to stay fixed.
             idle = idle_models(held) if call.parameters else {}
             chosen = learning(call, held, frozen)
@@ -85,9 +87,9 @@ def _findings(
     call: Call, tolerance: float, samples: int, rng: np.random.Generator, strict: bool
 ) -> dict[str, Finding]:
     """A finding for each tensor, at the values that they have now."""
-    dy = _random_dy(call, rng)
+    y, _ = call.forward()
+    dy = _random_dy(y, rng)
     with _unmodified(call, dy=dy):
-        y, _ = call.forward()
         claimed, twice = call.gradients(dy), call.add_gradients(dy)
         stretched = call.gradients(-64 * dy)
     _require_repeatable(call, y, 1)
@@ -162,7 +164,6 @@ def _assign(call: Call, values: dict[str, Array]) -> None:
             value[...] = values[name]
 
 
-def _random_dy(call: Call, rng: np.random.Generator) -> Array:
+def _random_dy(y: Array, rng: np.random.Generator) -> Array:
     """Not ones, with which a softmax's gradient is zero whatever its backward does."""
-    y, _ = call.forward()
     return rng.standard_normal(y.shape) if y.ndim else np.array(rng.uniform(1.2, 2))

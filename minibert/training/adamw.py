@@ -67,7 +67,7 @@ class AdamW:
         rate_of: Callable[[str], float] = lambda name: 1.0,
     ) -> None:
         self.flat, self.betas, self.eps, self.updates = parameters.flat, betas, eps, 0
-        w = self.flat.value
+        w = self.flat.value  # these zeros take no memory until written, as frozen ones never are
         self.mean, self.square = (np.zeros(w.shape, w.dtype, like=w) for _ in range(2))
         self.segments = []
         for name, parameter in parameters.items():

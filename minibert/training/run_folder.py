@@ -12,10 +12,9 @@ from minibert.architectures.model import Model
 from minibert.architectures.subclasses import is_adopted
 from minibert.architectures.tensors import SEGMENTS
 from minibert.backends import current_precision, place, to_host
-from minibert.checkpoints.folders import require_no_model, write_model
+from minibert.checkpoints.folders import require_no_model, require_savable, write_model
 from minibert.checkpoints.formats import format_in, format_of
 from minibert.checkpoints.label_scale import unscale
-from minibert.checkpoints.purpose import storable_options
 from minibert.checkpoints.small_files import read_object
 from minibert.checkpoints.tensors import WEIGHTS, TensorFile
 from minibert.checkpoints.tokenizer_files import TOKENIZER_FILES
@@ -58,6 +57,11 @@ class RunFolder:
     """
 
     def __init__(self, path: PathLike | None, settings: Settings) -> None:
+        if not isinstance(settings, Settings):
+            raise MinibertError(
+                f"`settings` is a {type(settings).__name__}; give a minibert.Settings, such as "
+                "Settings(epochs=3), or Settings(**options) for a dict."
+            )
         self._team = current_team()
         self.path = None if path is None or self._team.rank else Path(path).expanduser()
         self.history: list[dict[str, float]] = []
@@ -105,8 +109,7 @@ class RunFolder:
         if self.path is None and self._team.size == 1:
             return 0
         if self.path:
-            format_of(model)  # learn now, not at the end, if this model cannot be saved
-            storable_options(model.purpose.options)
+            require_savable(model)  # learn that now, and not at the end
         flags = {k: v for k, v in asdict(settings).items() if k not in _FREE_TO_CHANGE}
         identity = {f"--{name.replace('_', '-')}": value for name, value in flags.items()}
         identity["the architecture"] = model.architecture.name

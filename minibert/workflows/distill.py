@@ -22,7 +22,6 @@ from minibert.training.distillation import PROJECTION, matching_layers
 from minibert.training.ranks import together
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings
-from minibert.workflows.arguments import require_settings
 from minibert.workflows.distillation import Distillation, Recipe
 from minibert.workflows.examples import Data, labelled_examples
 from minibert.workflows.finetune import (
@@ -62,7 +61,6 @@ def distill(
     The student is a copy of `model`, which must have the teacher's vocabulary; or a new model of
     some `size`; or else every second layer of the teacher, as DistilBERT began.
     """
-    require_settings(settings)
     if model is not None and size:
         raise MinibertError("Give the student as --model or as --size, not both.")
     recipe = Recipe(temperature, label_weight, soft_weight, hidden_weight, attention_weight)

@@ -27,7 +27,6 @@ from minibert.training.ranks import together
 from minibert.training.rescue import drawing
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings, sequence_length, usual_rate
-from minibert.workflows.arguments import require_settings
 from minibert.workflows.examples import Data, hold_out, labelled_examples
 from minibert.workflows.inference import predictions
 from minibert.workflows.tasks.built_in import BuiltInTask
@@ -62,13 +61,11 @@ def finetune(
     Without `dev`, a tenth of `train` is held out. With `frozen`, the encoder stays as it is, and
     the head learns from a mix of its layers (section 5.3).
     """
-    require_settings(settings)
-    columns = with_encoding(columns, encoding)
+    folder, columns = RunFolder(output, settings), with_encoding(columns, encoding)
     if frozen and (settings.layer_decay != 1 or settings.gradual_unfreezing):
         raise MinibertError(
             "--frozen trains no layers, so it cannot go with --layer-decay or --gradual-unfreezing."
         )
-    folder = RunFolder(output, settings)
     head, examples, held_out = read_task(task, train, dev, columns, settings.seed, folder)
 
     model = with_head(as_model(model, move=False), head, frozen, settings)

@@ -15,7 +15,6 @@ from minibert.training.interrupts import uninterrupted
 from minibert.training.ranks import together
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings, sequence_length
-from minibert.workflows.arguments import require_settings
 from minibert.workflows.examples import Data
 from minibert.workflows.finetune import (
     Result,
@@ -41,7 +40,6 @@ def multitask(
     Each name gets an ordinary fine-tuned model, with the shared encoder and its own head, saved in
     `output/name`. `output` itself gets the encoder with all the heads, to fine-tune further.
     """
-    require_settings(settings)
     folder = RunFolder(output, settings)
     _check_names(tasks, folder)
     data = {
@@ -97,10 +95,8 @@ def multitask(
             folder.save_model(shared)
         results = {}
         for name, (task, _, held_out) in data.items():
-            single, path = (
-                singles[name].to(current_backend().name),
-                folder.path and folder.path / name,
-            )
+            single = singles[name].to(current_backend().name)
+            path = folder.path and folder.path / name
             metrics = scores_and_figures(single, task, held_out, path)
             results[name] = Result(single, metrics, folder.history)
         folder.finish({name: result.metrics for name, result in results.items()})

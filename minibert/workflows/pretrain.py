@@ -31,7 +31,6 @@ from minibert.training import loop
 from minibert.training.ranks import together
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings, sequence_length, usual_rate
-from minibert.workflows.arguments import require_settings
 from minibert.workflows.examples import read_data
 from minibert.workflows.finetune import Result
 from minibert.workflows.new_model import new_model
@@ -63,7 +62,6 @@ def pretrain(
     `quick_start` gives it first weights that leave the unigram plateau sooner than the paper's.
     With `task`, the corpus is that task's training data, of which only the text is used.
     """
-    require_settings(settings)
     columns = with_encoding(columns, encoding)
     if model is not None and (architecture or size or vocab or vocab_size or quick_start):
         raise MinibertError("--model brings its own size, vocabulary and weights; give it alone.")

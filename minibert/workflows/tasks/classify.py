@@ -11,6 +11,7 @@ import numpy as np
 
 from minibert import plots
 from minibert.arrays import Array, Backward, LossBackward
+from minibert.checkpoints.purpose import MULTI_LABEL
 from minibert.data.cells import natural_order
 from minibert.data.columns import Columns, Roles
 from minibert.data.examples import Example
@@ -24,8 +25,6 @@ from minibert.workflows.tasks import labels as spelling
 from minibert.workflows.tasks.built_in import BuiltInTask
 from minibert.workflows.tasks.metrics import class_scores, multi_label_scores
 from minibert.workflows.tasks.task import Prediction
-
-MULTI_LABEL = "multi_label"  # the option of a model that gives each label a probability of its own
 
 
 class Classify(BuiltInTask):
