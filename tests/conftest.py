@@ -29,6 +29,7 @@ def no_network(request, monkeypatch, tmp_path):
     if not any(map(request.node.get_closest_marker, ["peers", "book"])):
         monkeypatch.setenv("MINIBERT_OFFLINE", "1")
         monkeypatch.setenv("MINIBERT_DATA", str(tmp_path / "cache"))
+        monkeypatch.setattr("minibert.data.token_cache.FOLDER", tmp_path / "corpora")
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
 
 

@@ -1,6 +1,5 @@
 """The pretraining of BERT's forerunners: guess every token of a passage, with no [MASK]."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from minibert.architectures.model import Model
 from minibert.architectures.pretraining import Pretraining
-from minibert.arrays import Array, Backward, LossBackward
+from minibert.arrays import Array, LossBackward
 from minibert.backends import finite, to_host
 from minibert.data.items import Item, batches, lengths_in
 from minibert.model.batch import Batch
@@ -21,14 +20,6 @@ class LanguageModelling(Pretraining):
 
     Those two are never targets. They give the first and last tokens a state to be guessed from.
     """
-
-    @staticmethod
-    @abstractmethod
-    def guess(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
-        """Score the vocabulary for the tokens in `rows`, without looking at them: (len(rows), V).
-
-        A model that guesses each token twice gives all its first guesses, then all its second.
-        """
 
     def items(self, indices: Array, rng: np.random.Generator) -> list[Item]:
         cls, sep = self.tokenizer.cls_id, self.tokenizer.sep_id
@@ -60,10 +51,6 @@ class LanguageModelling(Pretraining):
             right = to_host(logits.argmax(axis=1)) == targets
             scores["lm_accuracy"] += share * float(right.mean())
         return scores | {"examples": len(items)}
-
-    def corrected(self, logits: Array) -> Array:
-        """The logits whose softmax is the model's probabilities."""
-        return logits
 
 
 def target_rows(batch: Batch) -> Array:

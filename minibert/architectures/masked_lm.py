@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from minibert.architectures import tensors
-from minibert.architectures.pretraining import Options, Pretraining
-from minibert.arrays import Array, LossBackward
+from minibert.architectures.pretraining import Options, Pretraining, batch_of_ids
+from minibert.arrays import Array, Backward, LossBackward
 from minibert.backends import finite, to_host
 from minibert.data.items import Item, batches, lengths_in
 from minibert.model.batch import Batch
@@ -24,6 +25,8 @@ from minibert.text.internals import continuations
 
 if TYPE_CHECKING:
     from minibert.architectures.model import Model
+
+_LONGEST_SCORED = 126  # tokens between [CLS] and [SEP], for `masked_loss`
 
 
 class Hidden(NamedTuple):
@@ -59,12 +62,21 @@ class MaskedLM(Pretraining):
         targets = _targets(batch, items, whole)
         return pretraining_loss(model.encode, batch, targets, heads, model.config)
 
+    @staticmethod
+    def guess(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
+        ids = batch.ids.copy()
+        ids[rows] = model.tokenizer.mask_id
+        hidden, encoder_backward = model.encode(replace(batch, ids=ids))
+        weights = tensors.masked_lm_weights(model)
+        logits, head_backward = masked_lm_head(hidden, rows, weights, model.config)
+        return logits, lambda dlogits: encoder_backward(head_backward(dlogits))
+
     def fingerprint(self) -> dict[str, Any]:
-        flags = "--mask-rate", "--whole-word", "--next-sentence"
+        flags = "--mask-rate", "--whole-word", "--next-sentence", "the --recipe's mixture"
         return super().fingerprint() | dict(zip(flags, self.options))
 
     def held_out(self, passages: Array) -> Self:
-        """It always masks the paper's 15%."""
+        """It always masks the paper's 15%, in the paper's mixture."""
         other = type(self)(
             self.corpus, passages, self.tokenizer, Options(paired=self.options.paired)
         )
@@ -92,7 +104,27 @@ class MaskedLM(Pretraining):
                 pairs_right += int((finite(logits).argmax(axis=1) == pair_labels).sum())
         if heads.next_sentence:
             scores[f"{self.pair_task}_accuracy"] = pairs_right / len(items)
-        return scores | {"examples": len(items)}
+        return {"masked_loss": held_out.masked_loss(model)} | scores | {"examples": len(items)}
+
+    def masked_loss(self, model: Model) -> float:
+        """The loss with every chosen token shown as [MASK], in single texts of at most 128.
+
+        `mlm_loss` is lower, since a tenth of its answers stand in the input. This one is also the
+        same test whatever the run's masking rate, and with or without pairs.
+        """
+        indices, rng = self.sample_to_score()
+        texts = (self.corpus.passage(index)[0] for index in self.passages[indices])
+        parts = (part for x in texts for part in np.array_split(x, -(-len(x) // _LONGEST_SCORED)))
+        sequences = (lay_out([x], self.tokenizer.cls_id, self.tokenizer.sep_id)[0] for x in parts)
+        total, count = 0.0, 0
+        for some in batches(sequences, lambda ids: [len(ids)]):
+            batch = batch_of_ids(some)
+            chosen = (choose_tokens(ids, self.vocabulary, 0.15, rng) for ids in some)
+            rows = np.concatenate([start + at for start, at in zip(batch.starts, chosen)])
+            logits, _ = self.guess(model, batch, rows)
+            total += float(finite(cross_entropy(logits, batch.ids[rows], 1)[0]))
+            count += len(rows)
+        return total / max(count, 1)
 
     @cached_property
     def pool(self) -> Array:
@@ -122,7 +154,7 @@ class MaskedLM(Pretraining):
             at = choose_words(ids, self.vocabulary, self._continues, self.options.mask_rate, rng)
         else:
             at = choose_tokens(ids, self.vocabulary, self.options.mask_rate, rng)
-        seen = hide_tokens(ids, at, self.vocabulary, rng)
+        seen = hide_tokens(ids, at, self.vocabulary, rng, self.options.mixture)
         return Item([self.encoding(seen, segments)], Hidden(at, ids[at], label))
 
     def _from_another_document(self, index: int, rng: np.random.Generator) -> Passage:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from minibert.arrays import Array, LossBackward, Shape
+from minibert.arrays import Array, Backward, LossBackward, Shape
 from minibert.data.corpus import Corpus
 from minibert.data.items import Item
+from minibert.model.batch import Batch
 from minibert.model.config import Config
 from minibert.randomness import generator
 from minibert.text.tokenizer import Encoding, Tokenizer
@@ -26,6 +27,7 @@ class Options(NamedTuple):
     mask_rate: float = 0.15
     whole_word: bool = False
     paired: bool = False
+    mixture: tuple[float, float] = (0.8, 0.1)  # the shares of [MASK] and of random tokens
 
 
 class Pretraining(ABC):
@@ -46,6 +48,14 @@ class Pretraining(ABC):
     def head_shapes(config: Config) -> dict[str, Shape]:
         """The weights that only the guessing of tokens needs."""
 
+    @staticmethod
+    @abstractmethod
+    def guess(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
+        """Score the vocabulary for the tokens in `rows`, without looking at them: (len(rows), V).
+
+        A model that guesses each token twice gives all its first guesses, then all its second.
+        """
+
     @abstractmethod
     def items(self, indices: Array, rng: np.random.Generator) -> list[Item]: ...
 
@@ -58,6 +68,10 @@ class Pretraining(ABC):
     def scores(self, model: Model, held_out: Self) -> dict[str, Any]:
         """The loss on other passages, beside that of guessing from these ones' token counts."""
 
+    def corrected(self, logits: Array) -> Array:
+        """The logits whose softmax is the model's probabilities."""
+        return logits
+
     def __len__(self) -> int:
         return len(self.passages)
 
@@ -69,8 +83,11 @@ class Pretraining(ABC):
         return type(self)(self.corpus, passages, self.tokenizer)
 
     def items_to_score(self) -> list[Item]:
+        return self.items(*self.sample_to_score())
+
+    def sample_to_score(self) -> tuple[Array, np.random.Generator]:
         rng = generator(0, "held out")  # the same ones, with the same masks, for every run
-        return self.items(rng.permutation(len(self))[:_MOST_HELD_OUT], rng)
+        return rng.permutation(len(self))[:_MOST_HELD_OUT], rng
 
     @cached_property
     def frequencies(self) -> Array:
@@ -82,3 +99,9 @@ class Pretraining(ABC):
     def encoding(self, ids: Array, segments: Array) -> Encoding:
         tokens = [self.tokenizer.vocabulary[index] for index in ids.tolist()]
         return Encoding(tokens, ids.tolist(), segments.tolist(), [(0, 0)] * len(ids))
+
+
+def batch_of_ids(sequences: Sequence[Array]) -> Batch:
+    """Single texts, for inference."""
+    ids = np.concatenate(sequences)
+    return Batch(ids, np.zeros_like(ids), np.array([len(x) for x in sequences]), inference=True)

@@ -9,6 +9,7 @@ from minibert.demo import prose
 from minibert.messages import MinibertError, listed
 from minibert.randomness import generator
 from minibert.workflows.examples import read_data
+from minibert.workflows.tasks.task import TASKS
 
 _NOTICE = (
     "{name} could not be had (`minibert download {name}` says why), so this run uses {other}. "
@@ -18,7 +19,7 @@ _NOTICE = (
 
 def examples(name: str, count: int | None = None) -> tuple[list[Example], list[Example]]:
     """A named set's training examples, shuffled and at most `count` of them, and its dev set."""
-    labelled = [key for key, entry in catalogue().items() if entry["task"] != "pretrain"]
+    labelled = [key for key, entry in catalogue().items() if entry["task"] in TASKS]
     if name not in labelled:
         raise MinibertError(
             f"There is no labelled data set {name!r}; there are {listed(labelled)}."

@@ -14,6 +14,7 @@ from minibert.data.files import PathLike, atomic, write_json
 from minibert.messages import MinibertError, listed, log
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+POCKET = Path(__file__).parents[1] / "pocket"  # the one model that ships with the package
 
 
 def find_model(name: PathLike, *, weights: bool = True, for_tokenizer: bool = False) -> Path:
@@ -21,10 +22,13 @@ def find_model(name: PathLike, *, weights: bool = True, for_tokenizer: bool = Fa
     path = Path(name).expanduser()
     # A folder outranks an alias of its name, unless it holds nothing of a model, as a new output.
     of_a_model = ["config.json", MODULES, *["vocab.txt", "tokenizer.json"] * for_tokenizer]
-    if path.is_dir() and (name not in aliases() or any((path / x).exists() for x in of_a_model)):
+    is_alias = name == "pocket" or name in aliases()
+    if path.is_dir() and (not is_alias or any((path / x).exists() for x in of_a_model)):
         return path
     if path.is_file():
         raise MinibertError(f"{path} is a file; give the folder that holds the model.")
+    if name == "pocket":
+        return POCKET
     if not isinstance(name, str) or not _HUB_NAME.fullmatch(name):
         raise MinibertError(f"There is no model folder {path}; check the path.")
     repository = aliases().get(name, name)
@@ -57,13 +61,15 @@ def find_model(name: PathLike, *, weights: bool = True, for_tokenizer: bool = Fa
         )
     raise MinibertError(
         f"{name!r} is not a folder, and could not be fetched from the Hugging Face hub ({cause}); "
-        f"check the name (the aliases are {listed(aliases())}), or put the model's config.json, "
-        f"model.safetensors and all its other files in {copy}."
+        f"check the name (the aliases are {listed(['pocket', *aliases()])}), or put the model's "
+        f"config.json, model.safetensors and all its other files in {copy}."
     )
 
 
 def copy_model(name: str, folder: Path) -> Path:
     """Put a hub model where `find_model` looks when MINIBERT_DATA is `folder`."""
+    if name == "pocket":  # every copy of minibert has it
+        return POCKET
     repository = aliases().get(name, name)
     if not _HUB_NAME.fullmatch(repository):
         raise MinibertError(f"{name!r} is not the name of a data set, or of a model on the hub.")

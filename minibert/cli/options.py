@@ -20,7 +20,7 @@ from minibert.messages import MinibertError, log
 from minibert.training.ranks import together
 from minibert.training.settings import Settings
 
-_MODEL = f"A folder, a name on the Hugging Face hub, or one of {', '.join(aliases())}."
+_MODEL = f"A folder, a name on the Hugging Face hub, or one of pocket, {', '.join(aliases())}."
 _COLUMN = "by name, or by number from 1."
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
@@ -51,12 +51,21 @@ Train = Annotated[str, Option(help="A file, or the name of a data set such as sa
 Dev = Annotated[str | None, Option(help="The same.  [default: a tenth of --train]")]
 Epochs = Annotated[float | None, Option(help="Passes over the data.  [default: 3]")]
 Steps = Annotated[int | None, Option(help="Optimiser steps, instead of --epochs.")]
-BatchSize = Annotated[int, Option(help="Examples in an optimiser step.")]
+Tokens = Annotated[int | None, Option(help="Tokens to read, instead of --epochs.")]
+Minutes = Annotated[float | None, Option(help="Time to train for, instead of --epochs.")]
+BatchSize = Annotated[int | None, Option(help="Examples in an optimiser step.  [default: 32]")]
+Optimizer = Annotated[str | None, Option(help="adamw or muon.  [default: adamw]")]
 Accumulate = Annotated[int, Option(help="Take each step in this many parts, to save memory.")]
 Rate = Annotated[float | None, Option(help="Peak learning rate.  [default: suits the model]")]
-Warmup = Annotated[float, Option(help="The fraction of the steps over which the rate rises.")]
-WeightDecay = Annotated[float, Option(help="For all but biases and layer norms.")]
-Beta2 = Annotated[float, Option(help="How slowly Adam forgets a gradient's size; RoBERTa: 0.98.")]
+Warmup = Annotated[
+    float | None, Option(help="The fraction of the steps in which the rate rises.  [default: 0.1]")
+]
+WeightDecay = Annotated[
+    float | None, Option(help="For all but biases and layer norms.  [default: 0.01]")
+]
+Beta2 = Annotated[
+    float | None, Option(help="How slowly Adam forgets a gradient's size.  [default: 0.999]")
+]
 LayerDecay = Annotated[
     float, Option(help="Each layer's rate, as a fraction of the one above's; ULMFiT: 0.38.")
 ]
@@ -67,6 +76,10 @@ Dropout = Annotated[float | None, Option(help="At every site.  [default: the mod
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides all that is random.")]
 SaveEvery = Annotated[int | None, Option(help="Steps between checkpoints.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the output folder's checkpoint.")]
+EvalEvery = Annotated[int | None, Option(help="Steps between held-out scores and guesses.")]
+KeepBest = Annotated[
+    bool, Option("--keep-best", help="Save the weights with the best held-out score, not the last.")
+]
 
 
 class Command(TyperCommand):
@@ -83,12 +96,15 @@ class Command(TyperCommand):
 def _training_flags(
     epochs: Epochs = None,
     steps: Steps = None,
-    batch_size: BatchSize = Settings.batch_size,
+    tokens: Tokens = None,
+    minutes: Minutes = None,
+    batch_size: BatchSize = None,
     accumulate: Accumulate = Settings.accumulate,
+    optimizer: Optimizer = None,
     lr: Rate = None,
-    warmup: Warmup = Settings.warmup,
-    weight_decay: WeightDecay = Settings.weight_decay,
-    beta2: Beta2 = Settings.beta2,
+    warmup: Warmup = None,
+    weight_decay: WeightDecay = None,
+    beta2: Beta2 = None,
     layer_decay: LayerDecay = Settings.layer_decay,
     gradual_unfreezing: GradualUnfreezing = False,
     dropout: Dropout = None,
@@ -96,6 +112,8 @@ def _training_flags(
     seed: Seed = Settings.seed,
     save_every: SaveEvery = None,
     resume: Resume = False,
+    eval_every: EvalEvery = None,
+    keep_best: KeepBest = False,
     backend: Backend = "auto",
     precision: Precision = "float32",
 ) -> None:
@@ -108,7 +126,8 @@ def with_training_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     @together()
     def run(**flags: Any) -> None:
-        settings = Settings(**{field.name: flags.pop(field.name) for field in fields(Settings)})
+        values = {field.name: flags.pop(field.name) for field in fields(Settings)}
+        settings = Settings(**{name: x for name, x in values.items() if x is not None})
         with running_on(flags.pop("backend"), flags.pop("precision")):
             command(settings, **flags)
 

@@ -9,6 +9,9 @@ from typing import Any
 
 from minibert.messages import printable
 from minibert.training.metrics_log import plain
+from minibert.workflows.tasks.describing import describe_number
+
+_TABLES = {"per_class": "class", "per_paradigm": "paradigm"}
 
 
 def say(*parts: object) -> None:
@@ -35,34 +38,15 @@ def print_metrics(metrics: Mapping[str, Any], as_json: bool) -> None:
         print_json(metrics)
         return
     for name, value in metrics.items():
-        if name != "per_class":
-            say(f"{name:<24}", *map(_number, value if isinstance(value, list) else [value]))
-    if classes := metrics.get("per_class"):
-        width = max(5, *(len(printable(name)) for name in classes))
-        columns = list(next(iter(classes.values())))
-        say()
-        say("class".ljust(width), *(f"{column:>10}" for column in columns))
-        for name, scores in classes.items():
-            say(printable(name).ljust(width), *(f"{_number(scores[c]):>10}" for c in columns))
-
-
-def describe_prediction(prediction: Mapping[str, Any]) -> str:
-    match prediction:
-        case {"entities": entities}:
-            found = (f"{e['text']} [{e['type']}, {e['start']}:{e['end']}]" for e in entities)
-            return "; ".join(found) or "(no entities)"
-        case {"words": words, "tags": tags}:
-            return " ".join(f"{word}/{tag}" for word, tag in zip(words, tags))
-        case {"answer": answer}:
-            return answer or "(no answer)"
-        case {"labels": labels, "probabilities": probabilities}:
-            return ", ".join(f"{x} ({probabilities[x]:.1%})" for x in labels) or "(no label)"
-        case {"label": label, "probabilities": probabilities}:
-            return f"{prediction.get('choice', label)} ({probabilities[label]:.1%})"
-    return ", ".join(_number(value) for value in prediction.values())
-
-
-def _number(value: object) -> str:
-    return (
-        f"{value:.4f}" if isinstance(value, float) else "undefined" if value is None else str(value)
-    )
+        if name not in _TABLES:
+            numbers = value if isinstance(value, list) else [value]
+            say(f"{name:<24}", *map(describe_number, numbers))
+    for key, title in _TABLES.items():
+        if rows := metrics.get(key):
+            width = max(len(printable(name)) for name in [title, *rows])
+            columns = {column: max(len(column), 10) for column in next(iter(rows.values()))}
+            say()
+            say(title.ljust(width), *(column.rjust(size) for column, size in columns.items()))
+            for name, scores in rows.items():
+                cells = (describe_number(scores[c]).rjust(size) for c, size in columns.items())
+                say(printable(name).ljust(width), *cells)

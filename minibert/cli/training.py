@@ -15,9 +15,11 @@ from minibert.data.names import with_encoding
 from minibert.model.config import SIZES
 from minibert.text.internals import vocabulary_text
 from minibert.training.settings import Settings
-from minibert.workflows.pretrain import corpus_files
+from minibert.workflows.corpora import corpus_files
 
-Corpus = Annotated[list[str], Argument(help="Text files, folders of them, wikitext2 or sample.")]
+Corpus = Annotated[
+    list[str], Argument(help="Text files, folders of them, wikipedia, books, wikitext2 or sample.")
+]
 
 
 def vocab(
@@ -43,6 +45,9 @@ def pretrain(
     settings: Settings,
     corpus: Corpus,
     output: flag.Output,
+    recipe: Annotated[
+        str, Option(help="paper, or laptop to learn most in minutes. It has its own defaults.")
+    ] = "paper",
     size: Annotated[str | None, Option(help=f"A new model: {', '.join(SIZES)}.")] = None,
     architecture: Annotated[
         str | None, Option(help=f"Of a new model: {', '.join(ARCHITECTURES)}.  [default: bert]")
@@ -58,7 +63,9 @@ def pretrain(
         Option(help="Train on pairs too.  [default: for BERT and ALBERT]", show_default=False),
     ] = None,
     whole_word: Annotated[bool, Option("--whole-word", help="Mask whole words.")] = False,
-    mask_rate: Annotated[float, Option(help="The fraction of tokens to guess.")] = 0.15,
+    mask_rate: Annotated[
+        float | None, Option(help="The fraction of tokens to guess.  [default: 0.15]")
+    ] = None,
     task: Annotated[
         str | None, Option(help="The corpus is this task's data: learn from its text.")
     ] = None,
@@ -72,6 +79,7 @@ def pretrain(
     result = minibert.pretrain(
         corpus,
         output=output,
+        recipe=recipe,
         architecture=architecture,
         size=size,
         model=model,

@@ -19,6 +19,7 @@ from minibert.data.text_files import TextFile
 from minibert.data.texts import read_examples
 from minibert.messages import MinibertError, log, printable
 from minibert.workflows.inference import file_predictions, table_row
+from minibert.workflows.tasks.describing import describe_prediction
 
 
 def tokenize(
@@ -120,7 +121,7 @@ def evaluate(
     precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
-    """Score a fine-tuned model on labelled data."""
+    """Score a fine-tuned model on labelled data, or a pretrained one on grammar: --data blimp."""
     with flag.running_on(backend, precision):
         metrics = minibert.evaluate(
             model,
@@ -171,7 +172,7 @@ def predict(
             if json:
                 out.print_json(guesses)
             for guess in [] if json else guesses:
-                out.say(out.describe_prediction(guess))
+                out.say(describe_prediction(guess))
         elif output:
             minibert.predict_file(
                 model,

@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -13,14 +13,27 @@ from minibert.messages import MinibertError, log, progress
 from minibert.text.tokenizer import Tokenizer
 
 
+def tokenized(
+    sentences: Iterable[tuple[int, str]], tokenizer: Tokenizer
+) -> Iterator[tuple[int, list[int]]]:
+    for document, sentence in progress(sentences, desc="Tokenizing", unit=" sentences"):
+        yield document, _ids_of(sentence, tokenizer)
+
+
+def _ids_of(sentence: str, tokenizer: Tokenizer) -> list[int]:
+    # WordPiece ignores the space. To byte-level BPE it is part of the first word.
+    return [piece.id for piece in tokenizer.pieces(f" {sentence}")]
+
+
 class Corpus:
     """Documents cut into passages: runs of whole sentences with at most `room` tokens.
 
-    Only an index is in memory, a few numbers for each passage. Use it in a `with` block.
+    A sentence comes with its document's number, as text or as token ids. Only an index is in
+    memory, a few numbers for each passage. Use it in a `with` block.
     """
 
     def __init__(
-        self, sentences: Iterable[tuple[int, str]], tokenizer: Tokenizer, room: int
+        self, sentences: Iterable[tuple[int, str | Sequence[int]]], tokenizer: Tokenizer, room: int
     ) -> None:
         # A token is an int32: twice its id, plus one if it starts a sentence.
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -34,9 +47,8 @@ class Corpus:
                 self._bounds.append(tokens)
                 documents.append(current)
 
-        for document, sentence in progress(sentences, desc="Tokenizing", unit=" sentences"):
-            # WordPiece ignores the space. To byte-level BPE it is part of the first word.
-            ids = [piece.id for piece in tokenizer.pieces(f" {sentence}")]
+        for document, sentence in sentences:
+            ids = _ids_of(sentence, tokenizer) if isinstance(sentence, str) else sentence
             unknown += ids.count(tokenizer.unknown_id)
             split += len(ids) > room
             for start in range(0, len(ids), room):

@@ -17,6 +17,7 @@ from minibert.data.names import Columns, named_columns
 from minibert.messages import MinibertError, listed, log, progress
 
 _HERE = Path(__file__).parent
+_READ_FOLDERS = ("classify", "pretrain", "grammar")
 _COLUMNS: dict[str, Columns] = {  # of the sets that have no header
     "cola": {"text": 4, "label": 2},
     "codah": {"text": 2, "choices": [3, 4, 5, 6], "label": 7},
@@ -52,9 +53,9 @@ def find_data(data: PathLike, task: str, split: str, columns: Columns | None = N
     if not is_named(data, task):
         if not path.exists() and isinstance(data, str) and data.isidentifier():
             names = [name for name, entry in catalogue().items() if entry["task"] == task]
+            names += ["sample"] * (task != "grammar")
             raise MinibertError(
-                f"{data!r} is neither a file nor a data set; those for {task} are "
-                f"{listed([*names, 'sample'])}."
+                f"{data!r} is neither a file nor a data set; those for {task} are {listed(names)}."
             )
         return Source(path, columns or {})
     if data == "sample":
@@ -65,6 +66,8 @@ def find_data(data: PathLike, task: str, split: str, columns: Columns | None = N
     name, entry = str(data), catalogue()[str(data)]
     if entry["task"] != task:
         raise MinibertError(f"{name} is a data set for {entry['task']}, not for {task}.")
+    if "format" in entry:
+        raise MinibertError(f"{name} comes in parts, and has no {split} split.")
     splits = _splits(entry["files"])
     if split not in splits:
         raise MinibertError(f"{name} has no split {split!r}, only {listed(splits)}.")
@@ -74,12 +77,20 @@ def find_data(data: PathLike, task: str, split: str, columns: Columns | None = N
     return Source(path, given or _COLUMNS.get(name, {}), keeps, entry.get("labels"))
 
 
+def parts_of_set(data: PathLike, task: str) -> list[Path]:
+    """The files of a named set that is published in parts and has no splits. Else none."""
+    entry = catalogue().get(str(data), {}) if is_named(data, task) else {}
+    if entry.get("task") != task or "format" not in entry:
+        return []
+    return [fetch(str(data), file, cache_folder()) for file in entry["files"].values()]
+
+
 def is_named(data: object, task: str) -> bool:
     """Is it a set's name, and not that of a file or folder of the user's data?"""
     if not (isinstance(data, str) and (data == "sample" or data in catalogue())):
         return False
     path, published = Path(data), catalogue().get(data, {}).get("files", {}).values()
-    if not path.is_dir() or task not in ("classify", "pretrain"):  # no other task reads a folder
+    if not path.is_dir() or task not in _READ_FOLDERS:
         return not path.is_file()
     files = [file for file in visible_files(path) if file.suffix != ".lock"]
     is_run = any(file.name == "metrics.jsonl" or file.suffix == ".safetensors" for file in files)

@@ -18,10 +18,20 @@ _MOST_CLASSES = 30
 def training_curves(
     history: Sequence[Mapping[str, float]], *, baseline: float | None = None
 ) -> "Figure":
-    """The loss, the learning rate and the gradient's norm, from a run's history."""
-    with new_figure(9, 3.6) as figure:
-        axes = figure.subplot_mosaic([["loss", "lr"], ["loss", "norm"]], width_ratios=[3, 2])
+    """The loss, the learning rate and the gradient's norm, from a run's history.
+
+    With `--eval-every`, the history also has held-out scores, and the first of them is drawn.
+    """
+    score = next((name for entry in history for name in entry if name.startswith("eval_")), None)
+    left = ["loss", "held out"] if score else ["loss"]
+    with new_figure(11 if score else 9, 3.6) as figure:
+        widths = [3] * len(left) + [2]
+        axes = figure.subplot_mosaic([[*left, "lr"], [*left, "norm"]], width_ratios=widths)
         draw_loss(axes["loss"], history, baseline)
+        if score:
+            points = [(entry["step"], entry[score]) for entry in history if score in entry]
+            axes["held out"].plot(*zip(*points), "o-", color=ORANGE, markersize=3)
+            axes["held out"].set(title="Held out", xlabel="step", ylabel=short(score[5:]))
         steps = [entry["step"] for entry in history]
         axes["lr"].plot(steps, [entry["lr"] for entry in history])
         axes["lr"].set(title="Learning rate")

@@ -23,16 +23,21 @@ def choose_tokens(
 
 
 def hide_tokens(
-    ids: Array, positions: Array, vocabulary: Vocabulary, rng: np.random.Generator
+    ids: Array,
+    positions: Array,
+    vocabulary: Vocabulary,
+    rng: np.random.Generator,
+    mixture: tuple[float, float] = (0.8, 0.1),
 ) -> Array:
     """What the model sees. Of the chosen tokens 80% become [MASK], 10% a random one, and 10% stay.
 
     Fine-tuning never shows [MASK], so the model must not learn that only a [MASK] needs thought.
+    `mixture` has the first two of those shares, which appendix C.2 varies.
     """
     fate, ordinary = rng.random(len(positions)), vocabulary.ordinary_ids
     random = ordinary[rng.integers(len(ordinary), size=len(positions))]
     seen = ids.copy()
     seen[positions] = np.select(
-        [fate < 0.8, fate < 0.9], [vocabulary.mask_id, random], ids[positions]
+        [fate < mixture[0], fate < sum(mixture)], [vocabulary.mask_id, random], ids[positions]
     )
     return seen

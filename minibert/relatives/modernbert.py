@@ -184,10 +184,11 @@ def weights(model: Model) -> Weights:
 
 def head_shapes(config: ModernBertConfig, head: Shapes) -> Shapes:
     """The transform, without biases, goes under each of BERT's heads, and replaces the pooler."""
+    is_paired = f"{tensors.NEXT_SENTENCE}.weight" in head  # that task, if asked for, is BERT's
     own = {
         name.replace(SPAN, CLASSIFIER): shape
         for name, shape in head.items()
-        if not name.startswith((POOLER, TRANSFORM))
+        if not name.startswith(TRANSFORM if is_paired else (POOLER, TRANSFORM))
     }
     if TOKEN_BIAS not in own and f"{CLASSIFIER}.weight" not in own:
         return head  # which is the user's own

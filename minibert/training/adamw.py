@@ -82,4 +82,7 @@ class AdamW:
         self.updates += 1
         step = Step(self.updates, lr, gradient_scale, *self.betas, self.eps)
         with self.flat.edit() as values:
-            adamw_update(values, self.flat.grad, self.mean, self.square, self.segments, step)
+            self.apply(values, self.segments, step)
+
+    def apply(self, values: Array, segments: Sequence[Segment], step: Step) -> None:
+        adamw_update(values, self.flat.grad, self.mean, self.square, segments, step)

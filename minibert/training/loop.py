@@ -17,12 +17,15 @@ from minibert.training.adamw import AdamW
 from minibert.training.budget import require_room_to_train
 from minibert.training.guard import Guard, NotFinite
 from minibert.training.interrupts import noting_interrupts, stop
+from minibert.training.length import steps_in, total_steps
+from minibert.training.muon import Muon
 from minibert.training.objective import Objective
 from minibert.training.ranks import current_team
 from minibert.training.run_folder import RunFolder
 from minibert.training.schedule import learning_rate
-from minibert.training.settings import Settings, total_steps
-from minibert.training.ulmfit import LayerwiseAdamW
+from minibert.training.settings import Settings
+from minibert.training.ulmfit import LayerwiseAdamW, LayerwiseMuon
+from minibert.training.watching import Callback, Exam, Watcher
 
 
 def train(
@@ -31,36 +34,33 @@ def train(
     settings: Settings,
     folder: RunFolder,
     rate_of: Callable[[str], float] = lambda name: 1.0,
+    exam: Exam | None = None,
+    callback: Callback | None = None,
 ) -> None:
     """Train `model` in place. A step depends only on the seed, its number and the weights."""
     assert settings.lr is not None
-    total, team = total_steps(settings, len(objective)), current_team()
+    team, watcher = current_team(), Watcher(settings, folder, exam, callback)
     first_items = _items(objective, settings, 0)[:: team.size]
     require_room_to_train(model, first_items, settings.accumulate, rate_of)
     model.to(current_backend().name)
+    if settings.minutes:
+        total = folder.planned_steps() or _steps_in_time(model, objective, settings, rate_of)
+    else:
+        total = total_steps(settings, objective)
     guard = Guard(model.parameters, _optimizer(model, settings, total, rate_of), team.add_up)
-    first = folder.begin(model, guard, objective, settings)
+    first = folder.begin(model, guard, objective, settings, total)
     log.info(f"Training {model} for {total:,} steps, at a peak rate of {settings.lr:g}.")
     bar = progress(total=total, initial=first, desc="Training", unit=" steps")
     with bar, noting_interrupts() as signals:  # so that none lands in the middle of an update
         for step in range(first, total):
-            started, items = time.perf_counter(), _items(objective, settings, step)
-            keys = dropout_keys(settings.seed, step, len(items))
-            loss_of = functools.partial(loss_of_part, model, objective, items, keys)
             lr = learning_rate(step, total, settings.lr, settings.warmup)
-            parts = parts_of(len(items), settings.accumulate)
-            try:
-                loss, norm = guard.train_step(loss_of, parts, lr)
-            except MinibertError as error:
-                advice = "; try a lower --lr" if isinstance(error, NotFinite) and step else ""
-                cause = str(error).rstrip(".") + advice
-                raise MinibertError(
-                    f"Stopped at step {step + 1}, before its update: {cause}."
-                ) from None
+            entry = _take_step(model, objective, settings, guard, step, lr)
             if step + 1 == total:
                 folder.protect(model)
-            speed = round(sum(lengths_in(*items)) / (time.perf_counter() - started))
-            folder.record(step=step + 1, loss=loss, lr=lr, grad_norm=norm, tokens_per_second=speed)
+            if watcher.is_due(step + 1, total):
+                bar.clear()
+            watcher.after_step(model, entry, total)
+            speed = entry["tokens_per_second"]
             recent = [entry["loss"] for entry in folder.history[-20:]]
             bar.set_postfix_str(f"loss {sum(recent) / len(recent):.3f}, {speed:,} tokens/s", False)
             bar.update()
@@ -72,6 +72,36 @@ def train(
                 folder.save_checkpoint(model, guard)
     if signals:  # one came just as the last step ended
         stop(signals[0])
+    watcher.go_back_to_best(model)
+
+
+def _take_step(
+    model: Model, objective: Objective, settings: Settings, guard: Guard, step: int, lr: float
+) -> dict[str, float]:
+    """Returns the step's line of the log."""
+    started, items = time.perf_counter(), _items(objective, settings, step)
+    keys = dropout_keys(settings.seed, step, len(items))
+    loss_of = functools.partial(loss_of_part, model, objective, items, keys)
+    try:
+        loss, norm = guard.train_step(loss_of, parts_of(len(items), settings.accumulate), lr)
+    except MinibertError as error:
+        advice = "; try a lower --lr" if isinstance(error, NotFinite) and step else ""
+        cause = str(error).rstrip(".") + advice
+        raise MinibertError(f"Stopped at step {step + 1}, before its update: {cause}.") from None
+    tokens = sum(lengths_in(*items))
+    speed = round(tokens / (time.perf_counter() - started))
+    entry = {"step": step + 1, "loss": loss, "lr": lr, "grad_norm": norm}
+    return entry | {"tokens": tokens, "tokens_per_second": speed}
+
+
+def _steps_in_time(
+    model: Model, objective: Objective, settings: Settings, rate_of: Callable[[str], float]
+) -> int:
+    """The trial steps have a rate of zero and an optimiser of their own, so they leave no trace."""
+    assert settings.minutes is not None
+    guard = Guard(model.parameters, _optimizer(model, settings, 0, rate_of), current_team().add_up)
+    trial = functools.partial(_take_step, model, objective, settings, guard, lr=0.0)
+    return steps_in(settings.minutes, trial)
 
 
 def parts_of(count: int, parts: int) -> list[slice]:
@@ -90,10 +120,12 @@ def loss_of_part(
 def _optimizer(
     model: Model, settings: Settings, total: int, rate_of: Callable[[str], float]
 ) -> AdamW:
-    kind: Callable[..., AdamW] = AdamW
+    is_muon = settings.optimizer == "muon"
+    kind: Callable[..., AdamW] = Muon if is_muon else AdamW
     if settings.layer_decay != 1 or settings.gradual_unfreezing:
         thaw_over = total if settings.gradual_unfreezing else 0
-        kind = functools.partial(LayerwiseAdamW, decay=settings.layer_decay, thaw_over=thaw_over)
+        layerwise = LayerwiseMuon if is_muon else LayerwiseAdamW
+        kind = functools.partial(layerwise, decay=settings.layer_decay, thaw_over=thaw_over)
     betas = 0.9, settings.beta2
     return kind(model.parameters, weight_decay=settings.weight_decay, betas=betas, rate_of=rate_of)
 

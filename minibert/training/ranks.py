@@ -54,10 +54,15 @@ class Team:
 
     def from_first(self, message: bytes) -> bytes:
         """Rank 0's message."""
-        self.copy_from_first(length := np.array([len(message)]))
-        content = np.frombuffer(bytearray(message if self.rank == 0 else int(length[0])), np.uint8)
+        length = self.agreed(len(message))
+        content = np.frombuffer(bytearray(message if self.rank == 0 else length), np.uint8)
         self.copy_from_first(content)
         return content.tobytes()
+
+    def agreed(self, number: int) -> int:
+        """Rank 0's number."""
+        self.copy_from_first(box := np.array([number]))
+        return int(box[0])
 
     def wait(self) -> None:
         """Until every rank has come this far."""

@@ -6,11 +6,12 @@ import math
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from minibert.architectures.model import Model
 from minibert.architectures.subclasses import is_adopted
 from minibert.architectures.tensors import SEGMENTS
+from minibert.arrays import Array
 from minibert.backends import current_precision, place, to_host
 from minibert.checkpoints.folders import require_no_model, require_savable, write_model
 from minibert.checkpoints.formats import format_in, format_of
@@ -31,6 +32,15 @@ from minibert.training.settings import Settings
 
 FORMAT = 1  # of the training state in checkpoint/model.safetensors
 _FREE_TO_CHANGE = ("resume", "save_every", "accumulate")  # they do not change what is learned
+_BEFORE_THE_FLAG = {"--optimizer": "adamw", "--tokens": None, "--minutes": None}  # as 0.1.0 ran
+
+
+class Best(NamedTuple):
+    """The weights with the best held-out score so far."""
+
+    step: int
+    merit: float
+    weights: Array
 
 
 def weights_hash(model: Model) -> str:
@@ -65,7 +75,10 @@ class RunFolder:
         self._team = current_team()
         self.path = None if path is None or self._team.rank else Path(path).expanduser()
         self.history: list[dict[str, float]] = []
+        self.best: Best | None = None
+        self.best_step: int | None = None  # once the run has gone back to it
         self._identity: dict[str, Any] = {}
+        self._total = 0
         self.resuming, self._step, self._resume = False, 0, settings.resume
         self._held = ExitStack()
         self._unsaved: Model | None = None
@@ -100,17 +113,26 @@ class RunFolder:
         state = TensorFile(self._checkpoint / WEIGHTS).metadata if self.resuming else {}
         return self._team.any(self.resuming and "the architecture" not in state.get("minibert", ""))
 
+    def planned_steps(self) -> int:
+        """How many steps the run that is resumed set out to take; else 0. Every rank must ask."""
+        state = TensorFile(self._checkpoint / WEIGHTS).metadata if self.resuming else {}
+        return self._team.agreed(json.loads(state.get("minibert", "{}")).get("total", 0))
+
     def protect(self, model: Model) -> None:
         """It has taken its last step."""
         self._unsaved = model
 
-    def begin(self, model: Model, guard: Guard, objective: Objective, settings: Settings) -> int:
+    def begin(
+        self, model: Model, guard: Guard, objective: Objective, settings: Settings, total: int
+    ) -> int:
         """Restore the checkpoint if there is one, and return how many steps it had taken."""
+        self._total = total
         if self.path is None and self._team.size == 1:
             return 0
         if self.path:
             require_savable(model)  # learn that now, and not at the end
-        flags = {k: v for k, v in asdict(settings).items() if k not in _FREE_TO_CHANGE}
+        free = _FREE_TO_CHANGE if settings.keep_best else (*_FREE_TO_CHANGE, "eval_every")
+        flags = {k: v for k, v in asdict(settings).items() if k not in free}
         identity = {f"--{name.replace('_', '-')}": value for name, value in flags.items()}
         identity["the architecture"] = model.architecture.name
         identity |= {f"the model's {name}": value for name, value in asdict(model.config).items()}
@@ -140,10 +162,13 @@ class RunFolder:
         self._remove_debris()
         state = {"format": FORMAT, "step": self._step, "identity": self._identity}
         state |= {"updates": guard.optimizer.updates, "loss_scale": guard.loss_scale}
+        state["total"] = self._total
         moments = {
             "optimizer.mean": guard.optimizer.mean,
             "optimizer.square": guard.optimizer.square,
         }
+        if self.best:
+            state["best"], moments["optimizer.best"] = self.best[:2], self.best.weights
         with uninterrupted():
             write_model(model, self._checkpoint, moments, {"minibert": json.dumps(state)})
         if announce:
@@ -161,6 +186,8 @@ class RunFolder:
 
     def finish(self, metrics: dict[str, Any], baseline: float | None = None) -> None:
         """Write the results and the loss plot, and only then let go of the checkpoint."""
+        if self.best_step is not None:
+            metrics["best_step"] = self.best_step
         if self.path is None:
             return
         from minibert import plots
@@ -226,7 +253,7 @@ class RunFolder:
             state["identity"]["the architecture"] = known.name
             if _has_one_segment(model):  # `load` has made it so, and 0.1.0's did not
                 del state["identity"]["the starting model"]
-        for name, before in state["identity"].items():
+        for name, before in (_BEFORE_THE_FLAG | state["identity"]).items():
             if (now := self._identity.get(name)) != before:
                 raise MinibertError(
                     f"Cannot resume {self.path}: {name} was {before} and is now {now}; go back to "
@@ -239,6 +266,9 @@ class RunFolder:
         unscale(model)
         guard.optimizer.mean[...] = place(file.read("optimizer.mean"))
         guard.optimizer.square[...] = place(file.read("optimizer.square"))
+        if "best" in state:
+            step, merit = state["best"]
+            self.best = Best(step, merit, file.read("optimizer.best").copy())
         self._step = state["step"]
         guard.optimizer.updates, guard.loss_scale = state["updates"], state["loss_scale"]
         self.history = list(logged_steps(self._log, self._step))

@@ -1,7 +1,9 @@
 """The training flags."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from minibert.checked import make_numbers_plain
 from minibert.messages import MinibertError
@@ -11,6 +13,8 @@ _POSITIVE = (float, lambda x: 0 < x < math.inf, "a positive number")
 _RULES = {
     "epochs": _POSITIVE,
     "steps": _COUNT,
+    "tokens": (float, lambda x: 1 <= x < math.inf, "at least 1"),
+    "minutes": _POSITIVE,
     "batch_size": _COUNT,
     "accumulate": _COUNT,
     "lr": _POSITIVE,
@@ -22,21 +26,37 @@ _RULES = {
     "max_length": (int, lambda x: x >= 5, "a whole number of at least 5"),
     "seed": (int, lambda x: 0 <= x < 2**32, "a whole number from 0 to 2**32 - 1"),
     "save_every": _COUNT,
+    "eval_every": _COUNT,
+    "optimizer": (str, lambda x: x in ("adamw", "muon"), "adamw or muon"),
 }
+_LENGTHS = ("epochs", "steps", "tokens", "minutes")  # the ways to say how long a run is
+
+
+# A default is the value that it seems to be, but a recipe can tell it from one that was given.
+class DefaultInt(int): ...
+
+
+class DefaultFloat(float): ...
+
+
+class DefaultStr(str): ...
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """How to train. What is left as None is chosen to suit the model and the task."""
 
-    epochs: float | None = None  # 3, unless steps is given
+    epochs: float | None = None  # 3, unless one of the next three is given
     steps: int | None = None
-    batch_size: int = 32  # examples in an optimiser step, however `accumulate` divides them
+    tokens: int | None = None  # how many the model reads, with [CLS] and [SEP]
+    minutes: float | None = None  # of training; some trial steps turn it into a number of steps
+    batch_size: int = DefaultInt(32)  # examples in a step, however `accumulate` divides them
     accumulate: int = 1
+    optimizer: str = DefaultStr("adamw")  # or "muon"
     lr: float | None = None  # the peak learning rate
-    warmup: float = 0.1  # the fraction of the steps over which the rate rises
-    weight_decay: float = 0.01
-    beta2: float = 0.999  # Adam's; RoBERTa found 0.98 steadier with large batches
+    warmup: float = DefaultFloat(0.1)  # the fraction of the steps over which the rate rises
+    weight_decay: float = DefaultFloat(0.01)
+    beta2: float = DefaultFloat(0.999)  # Adam's; RoBERTa found 0.98 steadier
     layer_decay: float = 1.0  # each layer's rate, as a fraction of that of the layer above
     gradual_unfreezing: bool = False  # train the head first, then add a layer at a time
     dropout: float | None = None
@@ -44,6 +64,8 @@ class Settings:
     seed: int = 0
     save_every: int | None = None  # steps between checkpoints
     resume: bool = False
+    eval_every: int | None = None  # steps between looks at the held-out data
+    keep_best: bool = False  # end with the weights that scored best there, instead of the last
 
     def __post_init__(self) -> None:
         make_numbers_plain(self)
@@ -51,13 +73,22 @@ class Settings:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | kind) and allowed(value)):
                 raise MinibertError(f"--{name.replace('_', '-')} must be {wanted}, not {value!r}.")
-        if self.epochs and self.steps:
-            raise MinibertError("Give --epochs or --steps, not both.")
+        if len(given := [f"--{name}" for name in _LENGTHS if getattr(self, name)]) > 1:
+            raise MinibertError(f"Give {given[0]} or {given[1]}, not both.")
 
 
-def total_steps(settings: Settings, examples: int) -> int:
-    per_epoch = math.ceil(examples / settings.batch_size)
-    return settings.steps or math.ceil((settings.epochs or 3) * per_epoch)
+def has_length(settings: Settings) -> bool:
+    return any(getattr(settings, name) for name in _LENGTHS)
+
+
+def was_given(value: object) -> bool:
+    return not isinstance(value, DefaultInt | DefaultFloat | DefaultStr | None)
+
+
+def filled_in(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    """The settings, with these values wherever none was given."""
+    wanted = {name: x for name, x in values.items() if not was_given(getattr(settings, name))}
+    return replace(settings, **wanted)
 
 
 def sequence_length(settings: Settings, positions: int, default: int) -> int:

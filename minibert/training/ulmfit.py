@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from minibert.parameters import Parameters
-from minibert.training.adamw import AdamW, Segment, Step, adamw_update, gradient_norm
+from minibert.training.adamw import AdamW, Segment, Step, gradient_norm
+from minibert.training.muon import Muon
 
 
 def levels_below_head(names: Iterable[str]) -> dict[str, int]:
@@ -59,7 +60,7 @@ class LayerwiseAdamW(AdamW):
         with self.flat.edit() as values:
             for updates, segments in self._groups().items():
                 step = Step(updates + 1, lr, gradient_scale, *self.betas, self.eps)
-                adamw_update(values, self.flat.grad, self.mean, self.square, segments, step)
+                self.apply(values, segments, step)
         self.updates += 1
 
     def _groups(self) -> dict[int, list[Segment]]:
@@ -69,3 +70,7 @@ class LayerwiseAdamW(AdamW):
             thawed = segment if self.updates >= wait else segment._replace(rate=0)
             groups.setdefault(max(self.updates - wait, 0), []).append(thawed)
         return groups
+
+
+class LayerwiseMuon(LayerwiseAdamW, Muon):
+    """The same rates and stages, with Muon's step for the matrices."""

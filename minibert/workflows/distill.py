@@ -22,8 +22,10 @@ from minibert.training.distillation import PROJECTION, matching_layers
 from minibert.training.ranks import together
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings
+from minibert.training.watching import Callback
 from minibert.workflows.distillation import Distillation, Recipe
 from minibert.workflows.examples import Data, labelled_examples
+from minibert.workflows.exams import task_exam
 from minibert.workflows.finetune import (
     Result,
     prepared_items,
@@ -55,6 +57,7 @@ def distill(
     hidden_weight: float = 1.0,
     attention_weight: float = 1.0,
     settings: Settings = Settings(),
+    callback: Callback | None = None,
 ) -> Result:
     """Train a student on labels, and on a teacher's soft targets, hidden states and attention.
 
@@ -96,8 +99,9 @@ def distill(
         student = _rebuilt(student, own | dense_shapes(PROJECTION, *widths), settings.seed)
 
     objective = Distillation(task, prepared_items(task, examples, student), teacher, recipe)
+    exam = task_exam(student, task, held_out)
     with folder:
-        loop.train(student, objective, settings, folder)
+        loop.train(student, objective, settings, folder, exam=exam, callback=callback)
         student = _rebuilt(student, own).to(current_backend().name)
         folder.save_model(student)
         metrics = scores_and_figures(student, task, held_out, folder.path)

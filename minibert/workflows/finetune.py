@@ -27,7 +27,9 @@ from minibert.training.ranks import together
 from minibert.training.rescue import drawing
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings, sequence_length, usual_rate
+from minibert.training.watching import Callback
 from minibert.workflows.examples import Data, hold_out, labelled_examples
+from minibert.workflows.exams import task_exam
 from minibert.workflows.inference import predictions
 from minibert.workflows.tasks.built_in import BuiltInTask
 from minibert.workflows.tasks.task import Task, task_class
@@ -55,11 +57,13 @@ def finetune(
     encoding: str | None = None,
     frozen: bool = False,
     settings: Settings = Settings(),
+    callback: Callback | None = None,
 ) -> Result:
     """Train a copy of `model` to "classify", "regress", "tag", "qa" or "choose".
 
     Without `dev`, a tenth of `train` is held out. With `frozen`, the encoder stays as it is, and
-    the head learns from a mix of its layers (section 5.3).
+    the head learns from a mix of its layers (section 5.3). `callback(entry, model)` is called
+    after each step, with that step's entry of the history.
     """
     folder, columns = RunFolder(output, settings), with_encoding(columns, encoding)
     if frozen and (settings.layer_decay != 1 or settings.gradual_unfreezing):
@@ -74,8 +78,10 @@ def finetune(
     settings = replace(settings, lr=settings.lr or rate, max_length=model.purpose.max_length)
     fixed = body_shapes(model.architecture, model.config) if frozen else {}
     objective = Supervised(head, prepared_items(head, examples, model))
+    exam = task_exam(model, head, held_out)
+    rates = {name: float(name not in fixed) for name in model.parameters}
     with folder:
-        loop.train(model, objective, settings, folder, lambda name: float(name not in fixed))
+        loop.train(model, objective, settings, folder, rates.__getitem__, exam, callback)
         folder.save_model(model)
         metrics = scores_and_figures(model, head, held_out, folder.path)
         if frozen:

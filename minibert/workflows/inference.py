@@ -19,6 +19,7 @@ from minibert.data.spreadsheet import write_table
 from minibert.messages import MinibertError, log, progress
 from minibert.training.settings import Settings, sequence_length
 from minibert.workflows.examples import Data, Text, as_examples, labelled_examples, read_data
+from minibert.workflows.grammar import grammar_scores, minimal_pairs
 from minibert.workflows.tasks.built_in import BuiltInTask
 from minibert.workflows.tasks.qa import THRESHOLD
 from minibert.workflows.tasks.task import Prediction, Task, infer
@@ -69,15 +70,26 @@ def evaluate(
     max_length: int | None = None,
     no_answer_threshold: float | None = None,
 ) -> dict[str, Any]:
-    """Score a model on labelled data. A named set's default split is "dev"."""
-    model = as_model(model)
+    """Score a model on labelled data. A named set's default split is "dev".
+
+    A model that is only pretrained takes pairs of a grammatical and an ungrammatical sentence:
+    "blimp", a file of them, or a list of (good, bad).
+    """
+    model, columns = as_model(model), with_encoding(columns, encoding)
+    is_pretrained = model.purpose.task in (None, "pretrain")
+    if is_pretrained or (data == "blimp" and is_named(data, "grammar")):
+        if not is_pretrained:
+            raise MinibertError("blimp tests a model before fine-tuning; give the pretrained one.")
+        if split or no_answer_threshold is not None:
+            raise MinibertError("--split and --no-answer-threshold are for a fine-tuned model.")
+        longest = sequence_length(Settings(max_length=max_length), model.config.positions, 512)
+        return grammar_scores(model, minimal_pairs(data, columns), longest)
     task = _task_of(model, no_answer_threshold)
     path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
     if split and path and path.exists() and not is_named(data, task.name):
         raise MinibertError(
             f"--split is for named data sets, and {data} is your own; leave it out."
         )
-    columns = with_encoding(columns, encoding)
     examples = task.check(labelled_examples(task.name, data, split or "dev", columns))
     guesses = [guess for _, guess in predictions(model, task, examples, max_length, len(examples))]
     return task.score(examples, guesses) | {"examples": len(examples)}

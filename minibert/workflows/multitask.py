@@ -15,7 +15,9 @@ from minibert.training.interrupts import uninterrupted
 from minibert.training.ranks import together
 from minibert.training.run_folder import RunFolder
 from minibert.training.settings import Settings, sequence_length
+from minibert.training.watching import Callback
 from minibert.workflows.examples import Data
+from minibert.workflows.exams import joint_exam, task_exam
 from minibert.workflows.finetune import (
     Result,
     Supervised,
@@ -34,6 +36,7 @@ def multitask(
     model: Model | PathLike = "tiny",
     output: PathLike | None = None,
     settings: Settings = Settings(),
+    callback: Callback | None = None,
 ) -> dict[str, Result]:
     """Train a copy of `model` with a head for each of {name: (task, train) or (task, train, dev)}.
 
@@ -79,9 +82,16 @@ def multitask(
         max_length = sequence_length(settings, config.positions, task.max_length)
         purposes.append(Purpose(task.name, task.labels, max_length, task.options))
         objectives[name] = Supervised(task, prepared_items(task, examples, start, max_length))
-    rate = settings.lr or tuning_rate(start)
+    settings = replace(settings, lr=settings.lr or tuning_rate(start))
+    exams = {}
+    for index, (name, (task, _, held_out)) in enumerate(data.items()):
+        view = mt_dnn.with_head(shared, index)
+        view.purpose = purposes[index]
+        if exam := task_exam(view, task, held_out):
+            exams[name] = exam
     with folder:
-        loop.train(shared, mt_dnn.MultiTask(objectives), replace(settings, lr=rate), folder)
+        objective = mt_dnn.MultiTask(objectives)
+        loop.train(shared, objective, settings, folder, exam=joint_exam(exams), callback=callback)
         singles = {}
         with uninterrupted():
             for index, name in enumerate(data):

@@ -20,7 +20,8 @@ def new_model(
     kind: type[Model] = Model,
 ) -> Model:
     shapes = pretraining_shapes(kind.architecture, config)
-    if next_sentence and config.segments < 2:
+    # A model that never reads segments tells A from B by the [SEP] between them.
+    if next_sentence and config.segments < 2 and kind.architecture.pretraining.paired:
         raise MinibertError("This model has no segments for pairs; add --no-next-sentence.")
     if next_sentence:
         shapes |= tensors.sentence_shapes(config, 2, tensors.NEXT_SENTENCE)

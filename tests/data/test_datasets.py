@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import threading
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -10,6 +11,8 @@ import pytest
 import minibert
 from minibert import MinibertError
 from minibert.data import datasets
+from minibert.data.documents import sentences
+from minibert.workflows.corpora import corpus_files
 
 CONTENT = b"text\tlabel\nfine\t1\n"
 
@@ -98,3 +101,72 @@ def test_a_users_own_data_comes_before_a_set(served, tmp_path, monkeypatch, file
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / file).write_bytes(content)
     assert [example.text for example in minibert.read_data("classify", "toy")] == [text]
+
+
+ARTICLES = """<doc id="1" title="Mill">
+Mill
+
+A mill grinds formula_3 grain.
+
+It has a <b>wheel</b>.
+</doc>
+<doc id="2" title="Ferry">
+Ferry
+
+A ferry crosses.
+</doc>
+"""
+BOOK = """The licence.
+
+CHAPTER I CHAPTER II
+CHAPTER III
+
+BOOK I.
+
+CHAPTER I.
+
+The mill _turned_
+all day.
+
+It stopped.
+
+CHAPTER II.
+
+The ferry left.
+
+End of the Project Gutenberg EBook
+
+The licence again.
+"""
+
+
+def documents_in(*corpus):
+    groups = itertools.groupby(sentences(corpus_files(corpus)), lambda entry: entry[0])
+    return [" ".join(" ".join(text for _, text in group).split()) for _, group in groups]
+
+
+@pytest.fixture
+def published(tmp_path, monkeypatch):
+    entries = {}
+    for name, text in ("wikipedia", ARTICLES), ("books", BOOK):
+        (path := tmp_path / "cache" / name / "part.txt").parent.mkdir(parents=True)
+        path.write_bytes(text.encode())
+        file = {"file": f"{name}/part.txt", "sha256": hashlib.sha256(text.encode()).hexdigest()}
+        entries[name] = datasets.catalogue()[name] | {"files": {"part": file}}
+    monkeypatch.setattr(datasets, "catalogue", lambda: entries)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_document_is_an_article_or_a_chapter_and_nothing_else_is_text(published):
+    assert documents_in("wikipedia", "books") == [
+        "A mill grinds grain. It has a wheel.",
+        "A ferry crosses.",
+        "The mill turned all day. It stopped.",
+        "The ferry left.",
+    ]
+
+
+def test_a_users_own_folder_wins_over_the_name(published, tmp_path):
+    (tmp_path / "books").mkdir()
+    (tmp_path / "books/mine.txt").write_bytes(b"My own words.")
+    assert documents_in("books") == ["My own words."]

@@ -11,7 +11,10 @@ import minibert
 from minibert.checkpoints.hub import find_model
 from minibert.data.cache import cache_folder
 from minibert.data.datasets import catalogue, find_data
+from minibert.data.documents import sentences
 from minibert.data.text_files import TextFile
+from minibert.workflows import grammar
+from minibert.workflows.corpora import corpus_files
 from minibert.workflows.tasks.classify import Classify
 from minibert.workflows.tasks.tag import Tag
 from tests.helpers import assert_close
@@ -68,7 +71,21 @@ def test_generated_unicode_pairs_and_truncation(name, text, pair, max_length):
     assert_same_encoding(ours.encode(text, pair, max_length), theirs.encode(text, pair))
 
 
-@pytest.mark.parametrize("name", catalogue())
+@pytest.mark.parametrize("name", ["wikipedia", "books"])
+def test_a_corpus_has_a_document_for_each_article_or_chapter(name):
+    for file, entry in zip(corpus_files(name), catalogue()[name]["files"].values(), strict=True):
+        documents, texts = zip(*sentences([file]))
+        assert len(set(documents)) == entry["rows"]
+        assert not [x for x in texts if "</doc>" in x or "Project Gutenberg-tm" in x]
+
+
+def test_token_counts_alone_score_063_on_blimp():
+    pairs = grammar.minimal_pairs("blimp", {})
+    assert len(pairs) == 12_000 and len({pair.label for pair in pairs}) == 12
+    assert round(grammar._preferences(grammar._by_token_counts(pairs)).mean(), 2) == 0.63
+
+
+@pytest.mark.parametrize("name", [name for name, x in catalogue().items() if "format" not in x])
 def test_every_published_file_has_its_row_count(name):
     entry = catalogue()[name]
     minibert.download(name)

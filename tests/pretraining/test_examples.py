@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from minibert.pretraining.masking import Vocabulary
+from minibert.pretraining.masking import Vocabulary, hide_tokens
 from minibert.pretraining.pairs import IS_NEXT, halves, lay_out, sentence_pair
 from minibert.pretraining.whole_words import choose_words
 
@@ -34,3 +34,12 @@ def test_whole_words_fill_the_rate_and_never_pass_it():
     for rate, count in (0.4, 8), (0.45, 8), (0.5, 10):
         chosen = choose_words(ids, vocabulary, continues, rate, RNG)
         assert ids[chosen].tolist() == [1, 2] * (count // 2)
+
+
+def test_a_mixture_gives_the_shares_of_masks_and_of_random_tokens():
+    vocabulary, ids = (
+        Vocabulary(0, np.array([False, True, True]), np.array([2])),
+        np.ones(9000, int),
+    )
+    seen = hide_tokens(ids, np.arange(9000), vocabulary, RNG, mixture=(0.5, 0.3))
+    assert abs(np.bincount(seen) / 9000 - [0.5, 0.2, 0.3]).max() < 0.02

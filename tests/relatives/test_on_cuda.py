@@ -1,5 +1,7 @@
 """The relatives on the cuda backend, with its kernels' PTX executed on the CPU."""
 
+from dataclasses import replace
+
 import pytest
 
 import minibert
@@ -42,6 +44,19 @@ def test_pretraining_then_fine_tuning(architecture, precision, tolerance, tmp_pa
         )
         if architecture == "gpt":
             assert minibert.generate(start.model, "a b", tokens=2).startswith("a b")
+
+    assert_same_on_cuda(run, precision, tolerance)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("mixed", 2e-2)])
+def test_the_laptop_recipe_with_muon_and_the_best_weights(precision, tolerance, tmp_path):
+    (tmp_path / "text").write_bytes(b"a b c d\n\ne f g\n\nh ha c\n\nd d a")
+    settings = replace(SETTINGS, eval_every=2, keep_best=True)
+    options = {"recipe": "laptop", "size": CONFIG, "vocab": TOKENIZER, "settings": settings}
+
+    def run():
+        yield (result := minibert.pretrain(tmp_path / "text", **options))
+        assert minibert.evaluate(result.model, [("a b", "a b")])["accuracy"] == 0.5
 
     assert_same_on_cuda(run, precision, tolerance)
 

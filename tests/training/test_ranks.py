@@ -74,6 +74,16 @@ def test_ten_steps_on_any_number_of_ranks(name, folder, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_ranks_agree_on_the_minutes_and_on_the_best_weights(folder, tmp_path):
+    args = [*COMMANDS["pretrain"].split(), "--model", folder, "--optimizer", "muon", "--keep-best"]
+    out, _ = finish(start(2, *args, "--minutes", 0.01, "--json", "--output", tmp_path / "2"))
+    alone(*args, "--steps", len(losses(tmp_path / "2")), "--output", tmp_path / "1")
+    assert_close(losses(tmp_path / "2"), losses(tmp_path / "1"), 1e-3)
+    wanted = json.loads((tmp_path / "1/results.json").read_bytes())
+    assert_close(json.loads(out)["masked_loss"], wanted["masked_loss"], 1e-3)
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize(("sent", "resumed_on"), [("SIGKILL", 3), ("SIGINT", 1)])
 def test_a_stopped_rank_ends_the_job_and_it_resumes(sent, resumed_on, folder, tmp_path):
