@@ -17,7 +17,6 @@ from minibert.data.names import Columns, named_columns
 from minibert.messages import MinibertError, listed, log, progress
 
 _HERE = Path(__file__).parent
-_READ_FOLDERS = ("classify", "pretrain", "grammar")
 _COLUMNS: dict[str, Columns] = {  # of the sets that have no header
     "cola": {"text": 4, "label": 2},
     "codah": {"text": 2, "choices": [3, 4, 5, 6], "label": 7},
@@ -90,11 +89,16 @@ def is_named(data: object, task: str) -> bool:
     if not (isinstance(data, str) and (data == "sample" or data in catalogue())):
         return False
     path, published = Path(data), catalogue().get(data, {}).get("files", {}).values()
-    if not path.is_dir() or task not in _READ_FOLDERS:
+    files = [f for f in visible_files(path) if f.suffix != ".lock"] if path.is_dir() else []
+    runs = {f.parent for f in files if f.name == "metrics.jsonl" or f.suffix == ".safetensors"}
+    if files and "format" in catalogue().get(data, {}):
+        # "books" is a name that anyone may give a folder, and a run's output may lie inside it.
+        texts = {f for f in files if f.suffix == ".txt" and f.name != "vocab.txt"}
+        own = texts | {f for f in files if f.parent not in runs}
+        return not own or own == {Path(f["file"]) for f in published}
+    if not path.is_dir() or task not in ("classify", "pretrain"):  # no other task reads a folder
         return not path.is_file()
-    files = [file for file in visible_files(path) if file.suffix != ".lock"]
-    is_run = any(file.name == "metrics.jsonl" or file.suffix == ".safetensors" for file in files)
-    return is_run or not files or any(_is_published(Path(f["file"]), f) for f in published)
+    return bool(runs) or not files or any(_is_published(Path(f["file"]), f) for f in published)
 
 
 def _is_published(path: Path, file: dict[str, Any]) -> bool:

@@ -24,7 +24,7 @@ def training_curves(
     """
     score = next((name for entry in history for name in entry if name.startswith("eval_")), None)
     left = ["loss", "held out"] if score else ["loss"]
-    with new_figure(11 if score else 9, 3.6) as figure:
+    with new_figure(12 if score else 9, 3.6) as figure:
         widths = [3] * len(left) + [2]
         axes = figure.subplot_mosaic([[*left, "lr"], [*left, "norm"]], width_ratios=widths)
         draw_loss(axes["loss"], history, baseline)

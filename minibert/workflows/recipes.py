@@ -41,7 +41,7 @@ class Recipe(NamedTuple):
 
 
 def laptop_weights(model: Model, frequencies: Array) -> None:
-    """Start as a model that knows how common each token is, with layers that change nothing."""
+    """Layers that change nothing yet, and an output bias that knows how common each token is."""
     for name, parameter in model.parameters.items():
         with parameter.edit() as value:
             if name == TOKEN_BIAS:

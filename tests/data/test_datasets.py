@@ -166,7 +166,21 @@ def test_a_document_is_an_article_or_a_chapter_and_nothing_else_is_text(publishe
     ]
 
 
-def test_a_users_own_folder_wins_over_the_name(published, tmp_path):
+@pytest.mark.parametrize(
+    ("files", "is_theirs"),
+    [
+        ("mine.txt", True),
+        ("mine.md out/metrics.jsonl out/checkpoint/model.safetensors", True),
+        ("mine.txt metrics.jsonl model.safetensors", True),
+        ("mine.txt part.txt", True),
+        ("metrics.jsonl vocab.txt loss.png", False),  # --output books
+        ("part.txt", False),  # what `download --output .` leaves
+        ("", False),
+    ],
+)
+def test_a_users_own_folder_wins_over_the_name(published, tmp_path, files, is_theirs):
     (tmp_path / "books").mkdir()
-    (tmp_path / "books/mine.txt").write_bytes(b"My own words.")
-    assert documents_in("books") == ["My own words."]
+    for name in files.split():
+        (tmp_path / "books" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "books" / name).write_bytes(b"My own words.")
+    assert ("My own words." in documents_in("books")) == is_theirs
