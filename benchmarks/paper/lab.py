@@ -48,10 +48,8 @@ class Run(NamedTuple):
     paired: bool = False
     optimizer: str = LAPTOP.settings["optimizer"]
     lr: float = LAPTOP.rate(LAPTOP.size.hidden_size)
-    batch_size: int = LAPTOP.settings.get("batch_size", minibert.Settings.batch_size)
-    warmup: float = LAPTOP.settings.get("warmup", minibert.Settings.warmup)
-    beta2: float = LAPTOP.settings.get("beta2", minibert.Settings.beta2)
-    weight_decay: float = LAPTOP.settings.get("weight_decay", minibert.Settings.weight_decay)
+    batch_size: int = minibert.Settings.batch_size
+    weight_decay: float = LAPTOP.settings["weight_decay"]
     dropout: float = LAPTOP.settings["dropout"]
 
     def only(self, *names: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ UNDONE = {
     "No window": {"global_every": 1},
     "15% of the tokens chosen": {"mask_rate": 0.15},
     "80% masks, 10% random": {"mixture": (0.8, 0.1)},
+    "Weight decay of 0.01": {"weight_decay": 0.01},
     "Dropout of 0.1": {"dropout": 0.1},
     "L=4 and H=128": {"layers": 4, "hidden_size": 128, "heads": 2, "feed_forward_size": 512},
 }

@@ -7,16 +7,12 @@ import comparing
 import tuning
 from report import report
 
+WIDTHS = 64, 192, 384
+
 if __name__ == "__main__":
+    sizes = {h: {"hidden_size": h, "heads": h // 64, "feed_forward_size": 3 * h} for h in WIDTHS}
     sides = comparing.with_best_rates(
-        {
-            f"H={h}": comparing.at_equal_compute(
-                hidden_size=h,
-                heads=comparing.BASE.heads * h // comparing.BASE.hidden_size or 1,
-                feed_forward_size=3 * h,
-            )
-            for h in (64, 192, 384)
-        }
+        {f"H={h}": comparing.at_equal_compute(**size) for h, size in sizes.items()}
     )
     published = {"Google's Tiny": "tiny", "Google's base": "base"}
     columns = {

@@ -27,6 +27,7 @@ def measure(function: Callable[..., dict[str, Any]], calls: Iterable[tuple]) -> 
     lines = MEASURED.read_text(encoding="utf-8").splitlines() if MEASURED.exists() else []
     known = {entry["call"]: entry["result"] for entry in map(json.loads, lines)}
     if missing := {name: call for name, call in names if name not in known}:
+        MEASURED.parent.mkdir(exist_ok=True)
         with _pool() as pool:
             jobs = {pool.submit(_timed, function, call): name for name, call in missing.items()}
             for done, job in enumerate(as_completed(jobs), 1):

@@ -64,18 +64,12 @@ PAPER = Recipe(
 )
 LAPTOP = Recipe(
     "modernbert",  # for its rotary positions, pre-norm and windows
-    Config(layers=3, hidden_size=192, heads=6, feed_forward_size=576),
+    Config(layers=3, hidden_size=192, heads=3, feed_forward_size=576),
     vocab_size=4096,
     mask_rate=0.35,
     mixture=(0.9, 0.05),
     rate=lambda h: 8e-3 * min(192 / h, 1),
-    settings={
-        "optimizer": "muon",
-        "warmup": 0.05,
-        "beta2": 0.98,
-        "weight_decay": 0.0,
-        "dropout": 0.0,
-    },
+    settings={"optimizer": "muon", "weight_decay": 0.1, "dropout": 0.0},
     tokens=9_000_000,
     config={"window": 8, "global_every": 2, "local_base": 100.0, "global_base": 10_000.0},
     first_weights=laptop_weights,
