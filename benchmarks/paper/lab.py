@@ -23,7 +23,7 @@ from minibert.workflows.corpora import held_out_passages, reader
 from minibert.workflows.new_model import new_model
 from minibert.workflows.recipes import LAPTOP
 
-WORK = Path(__file__).parent / "work"  # the pretrained models, which are not kept in git
+MODELS = Path(__file__).parent / "models"  # which are not kept in git
 SEEDS = 0, 1, 2
 SCORED = 1500  # passages of a split, which hide 23,000 tokens
 logging.getLogger("minibert").setLevel("ERROR")
@@ -99,8 +99,8 @@ def untrained(run: Run) -> minibert.Model:
 
 def pretrained(run: Run) -> minibert.Model:
     """Trained at the first call, and after that read from the disk. With no tokens, untrained."""
-    folder = WORK / hashlib.sha256(repr(run).encode()).hexdigest()[:16]
-    WORK.mkdir(exist_ok=True)
+    folder = MODELS / hashlib.sha256(repr(run).encode()).hexdigest()[:16]
+    MODELS.mkdir(exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):  # two measurements may want it at once
         if not (folder / "model.safetensors").exists():
             minibert.save(_trained(run), folder)

@@ -19,7 +19,7 @@ SETTINGS = minibert.Settings(tokens=60_000_000, eval_every=1000, save_every=200,
 
 if __name__ == "__main__":
     logging.getLogger("minibert").setLevel("INFO")
-    run = lab.WORK / "pocket"
+    run = lab.MODELS / "pocket"
     if not (run / "results.json").exists():
         with minibert.use("cpu"):
             minibert.pretrain(

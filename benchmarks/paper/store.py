@@ -2,7 +2,7 @@
 
 So an experiment that is stopped goes on where it was, and one that is finished only draws its
 figure again. A line is named for its function and all its arguments. After a change to the code
-that could move a figure, delete the lines that it touches, and the folder work/.
+that could move a figure, delete the lines that it touches, and the folder models/.
 """
 
 import json

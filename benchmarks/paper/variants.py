@@ -1,16 +1,15 @@
 """The laptop recipe's model with one change: a token may look only to its left (section 5.1)."""
 
-from collections.abc import Mapping
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from minibert import Array, Backward, Batch, Model, ops
 from minibert.architectures import tensors
 from minibert.architectures.language_modelling import LanguageModelling
-from minibert.model.encoder import Run, encoder
+from minibert.model.encoder import Run
 from minibert.model.heads import masked_lm_head
-from minibert.relatives.modernbert import MODERNBERT, Layer, Weights, gated_feed_forward
+from minibert.relatives.modernbert import MODERNBERT, Layer, gated_feed_forward, modernbert
 
 
 def leftward_attention(x: Array, layer: Layer, run: Run) -> tuple[Array, Backward]:
@@ -45,19 +44,6 @@ def leftward_layer(x: Array, layer: Layer, run: Run) -> tuple[Array, Backward]:
     return h + fed, backward
 
 
-def leftward(batch: Batch, weights: Weights, config: Any) -> Any:
-    tokens, lookup_backward = ops.embedding(batch.ids, weights.tokens)
-    normed, norm_backward = ops.layer_norm(tokens, *weights.norm)
-    noise = batch.token_noise("embeddings", config.embedding_dropout)
-    x, dropout_backward = ops.dropout(normed, noise)
-    states, encoder_backward = encoder(x, weights.layers, Run(batch, config), leftward_layer)
-
-    def backward(dstates: Mapping[int, Array]) -> None:
-        lookup_backward(norm_backward(dropout_backward(encoder_backward(dstates))))
-
-    return states, backward
-
-
 class NextToken(LanguageModelling):
     """The masked model's head, which here guesses each token from the state before it."""
 
@@ -72,4 +58,6 @@ class NextToken(LanguageModelling):
         return logits, lambda dlogits: encoder_backward(head_backward(dlogits))
 
 
-LEFTWARD = MODERNBERT.variant("Leftward", forward=leftward, pretraining=NextToken).register()
+LEFTWARD = MODERNBERT.variant(
+    "Leftward", forward=partial(modernbert, layer_function=leftward_layer), pretraining=NextToken
+).register()

@@ -6,7 +6,7 @@ feed-forward units are gated, and nothing below the heads has a bias.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -62,12 +62,19 @@ class Weights(NamedTuple):
     layers: list[Layer]
 
 
-def modernbert(batch: Batch, weights: Weights, config: ModernBertConfig) -> States:
+def modernbert(
+    batch: Batch,
+    weights: Weights,
+    config: ModernBertConfig,
+    layer_function: Callable[[Array, Layer, Run], tuple[Array, Backward]] | None = None,
+) -> States:
+    """As with `encoder`, a variant may pass its own `layer_function`."""
+    layer_function = layer_function or modernbert_layer
     tokens, lookup_backward = ops.embedding(batch.ids, weights.tokens)
     normed, norm_backward = ops.layer_norm(tokens, *weights.norm)
     noise = batch.token_noise("embeddings", config.embedding_dropout)
     x, dropout_backward = ops.dropout(normed, noise)
-    states, encoder_backward = encoder(x, weights.layers, Run(batch, config), modernbert_layer)
+    states, encoder_backward = encoder(x, weights.layers, Run(batch, config), layer_function)
 
     def backward(dstates: Mapping[int, Array]) -> None:
         lookup_backward(norm_backward(dropout_backward(encoder_backward(dstates))))

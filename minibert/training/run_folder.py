@@ -110,13 +110,11 @@ class RunFolder:
 
     def resumes_a_first_release(self) -> bool:
         """Did 0.1.0 begin this run? Every rank must ask."""
-        state = TensorFile(self._checkpoint / WEIGHTS).metadata if self.resuming else {}
-        return self._team.any(self.resuming and "the architecture" not in state.get("minibert", ""))
+        return self._team.any(self.resuming and "the architecture" not in self._stored_state())
 
     def planned_steps(self) -> int:
         """How many steps the run that is resumed set out to take; else 0. Every rank must ask."""
-        state = TensorFile(self._checkpoint / WEIGHTS).metadata if self.resuming else {}
-        return self._team.agreed(json.loads(state.get("minibert", "{}")).get("total", 0))
+        return self._team.agreed(json.loads(self._stored_state()).get("total", 0))
 
     def protect(self, model: Model) -> None:
         """It has taken its last step."""
@@ -202,6 +200,11 @@ class RunFolder:
             self._remove_debris()
             if not any(self._checkpoint.iterdir()):  # anything else in it is the user's
                 self._checkpoint.rmdir()
+
+    def _stored_state(self) -> str:
+        """The checkpoint's training state, as JSON."""
+        metadata = TensorFile(self._checkpoint / WEIGHTS).metadata if self.resuming else {}
+        return metadata.get("minibert", "{}")
 
     def _require_nothing_to_lose(self, path: Path) -> None:
         self.resuming = (self._checkpoint / WEIGHTS).exists()

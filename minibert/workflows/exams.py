@@ -29,13 +29,13 @@ _PASSAGES = 300  # of those held out: a look then costs a few training steps
 def pretraining_exam(model: Model, training: Pretraining, held: Array) -> Exam:
     some = generator(0, "exam").permutation(held)[:_PASSAGES]
     held_out = training.held_out(np.sort(some))
-    blanks = list(itertools.islice(_blanks(training, some), _SHOWN))
 
     def scores() -> dict[str, Any]:
         found = training.scores(model, held_out)
         return {name: x for name, x in found.items() if name != "unigram_loss"}
 
     def guesses() -> list[str]:
+        blanks = itertools.islice(_blanks(training, some), _SHOWN)
         return [_filled_in(model, training, *blank) for blank in blanks]
 
     return Exam(scores, guesses)

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from minibert.architectures.model import Model
-from minibert.architectures.tensors import TOKEN_BIAS, masked_lm_weights
+from minibert.architectures.tensors import TOKEN_BIAS
 from minibert.backends import finite
 from minibert.checkpoints.folders import as_model
 from minibert.data.files import PathLike
 from minibert.messages import MinibertError
 from minibert.model.batch import Batch
-from minibert.model.heads import masked_lm_head
 from minibert.ops import softmax
 from minibert.text.internals import readable
 
@@ -28,8 +27,7 @@ def fill_mask(model: Model | PathLike, text: str, *, top_k: int = 5) -> list[lis
         raise MinibertError(
             f"{model.architecture.name} was not trained on masks; use a model such as tiny."
         )
-    if TOKEN_BIAS not in model.parameters:
-        raise MinibertError("This model has no masked-LM head; use one that is only pretrained.")
+    require_masked_lm_head(model)
     tokenizer = model.tokenizer
     if tokenizer.mask_id not in tokenizer.encode(tokenizer.vocabulary[tokenizer.mask_id]).ids:
         raise MinibertError(
@@ -45,9 +43,8 @@ def fill_mask(model: Model | PathLike, text: str, *, top_k: int = 5) -> list[lis
             f"The text is too long, at {len(batch.ids):,} tokens; shorten it to the model's limit "
             f"of {model.config.positions}."
         )
-    hidden, _ = model.encode(batch)
     rows = np.flatnonzero(batch.ids == tokenizer.mask_id)
-    logits, _ = masked_lm_head(hidden, rows, masked_lm_weights(model), model.config)
+    logits, _ = model.architecture.pretraining.guess(model, batch, rows)
     probabilities, _ = softmax(finite(logits))
     return [
         [
@@ -56,3 +53,8 @@ def fill_mask(model: Model | PathLike, text: str, *, top_k: int = 5) -> list[lis
         ]
         for row in probabilities
     ]
+
+
+def require_masked_lm_head(model: Model) -> None:
+    if TOKEN_BIAS not in model.parameters:
+        raise MinibertError("This model has no masked-LM head; use one that is only pretrained.")

@@ -79,9 +79,16 @@ def finetune(
     fixed = body_shapes(model.architecture, model.config) if frozen else {}
     objective = Supervised(head, prepared_items(head, examples, model))
     exam = task_exam(model, head, held_out)
-    rates = {name: float(name not in fixed) for name in model.parameters}
     with folder:
-        loop.train(model, objective, settings, folder, rates.__getitem__, exam, callback)
+        loop.train(
+            model,
+            objective,
+            settings,
+            folder,
+            lambda name: float(name not in fixed),
+            exam,
+            callback,
+        )
         folder.save_model(model)
         metrics = scores_and_figures(model, head, held_out, folder.path)
         if frozen:

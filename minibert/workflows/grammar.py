@@ -13,7 +13,6 @@ import numpy as np
 
 from minibert.architectures.likelihood import log_likelihoods
 from minibert.architectures.model import Model
-from minibert.architectures.tensors import TOKEN_BIAS
 from minibert.arrays import Array
 from minibert.checkpoints.hub import POCKET
 from minibert.checkpoints.tokenizer_files import load_tokenizer
@@ -24,6 +23,7 @@ from minibert.data.minimal_pairs import read_blimp, read_pairs
 from minibert.messages import MinibertError, progress
 from minibert.text.tokenizer import Tokenizer
 from minibert.workflows.examples import Data, as_examples
+from minibert.workflows.fill_mask import require_masked_lm_head
 
 TOKEN_COUNTS = "token_counts.json"  # in pocket's folder: of its tokens, in the text that it read
 _TIE = 1e-4  # nats; any closer, and rounding would decide
@@ -61,8 +61,8 @@ def grammar_scores(model: Model, pairs: Sequence[Example], max_length: int) -> d
             f"{model.architecture.name} gives a sentence no likelihood; use a masked model, or a "
             "left-to-right one."
         )
-    if objective.masked and TOKEN_BIAS not in model.parameters:
-        raise MinibertError("This model has no masked-LM head; use one that is only pretrained.")
+    if objective.masked:
+        require_masked_lm_head(model)
     sentences = _sentences(pairs, model.tokenizer)
     for index, ids in enumerate(sentences):
         if not 0 < len(ids) <= max_length - 2:  # a cut could remove the very difference
