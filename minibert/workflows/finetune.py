@@ -35,6 +35,7 @@ from minibert.workflows.tasks.built_in import BuiltInTask
 from minibert.workflows.tasks.task import Task, task_class
 
 _FROZEN_RATE = 3e-3  # a head alone can take much larger steps than an encoder
+TUNING_RATE = "tuning_rate"  # an option of a model whose weights are larger than the paper's
 
 
 class Result(NamedTuple):
@@ -98,7 +99,19 @@ def finetune(
 
 
 def tuning_rate(model: Model) -> float:
-    return usual_rate(model.config.hidden_size) * model.architecture.rate_factor
+    usual = usual_rate(model.config.hidden_size) * model.architecture.rate_factor
+    return float(model.purpose.options.get(TUNING_RATE, usual))
+
+
+def inherited(model: Model) -> dict[str, Any]:
+    """The options that pass from a model to whatever is trained from it."""
+    return {name: value for name, value in model.purpose.options.items() if name == TUNING_RATE}
+
+
+def purpose_of(task: Task, max_length: int, start: Model) -> Purpose:
+    """A task that came from a teacher has the teacher's rate, which may not suit `start`."""
+    options = {name: value for name, value in task.options.items() if name != TUNING_RATE}
+    return Purpose(task.name, task.labels, max_length, options | inherited(start))
 
 
 def read_task(
@@ -150,7 +163,7 @@ def with_head(
         dtype=pretrained.parameters.flat.value.dtype,
     )
     max_length = sequence_length(settings, config.positions, task.max_length)
-    model.purpose = Purpose(task.name, task.labels, max_length, task.options)
+    model.purpose = purpose_of(task, max_length, pretrained)
     if before.task == task.name == "regress":  # the same predictions, on the new data's scale
         for name in output_layer(model.architecture, config):
             with model.parameters[name].edit() as value:

@@ -21,7 +21,9 @@ from minibert.workflows.exams import joint_exam, task_exam
 from minibert.workflows.finetune import (
     Result,
     Supervised,
+    inherited,
     prepared_items,
+    purpose_of,
     read_task,
     scores_and_figures,
     start_bias,
@@ -74,13 +76,13 @@ def multitask(
     shared = start.create(
         config, start.tokenizer, shapes, start_from=weights, seed=settings.seed, dtype=dtype
     )
-    shared.purpose = Purpose("multitask", options={"heads": list(tasks)})
+    shared.purpose = Purpose("multitask", options={"heads": list(tasks)} | inherited(start))
 
     purposes, objectives = [], {}
     for index, (name, (task, examples, _)) in enumerate(data.items()):
         start_bias(mt_dnn.with_head(shared, index), task, examples)
         max_length = sequence_length(settings, config.positions, task.max_length)
-        purposes.append(Purpose(task.name, task.labels, max_length, task.options))
+        purposes.append(purpose_of(task, max_length, start))
         objectives[name] = Supervised(task, prepared_items(task, examples, start, max_length))
     settings = replace(settings, lr=settings.lr or tuning_rate(start))
     exams = {}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from minibert.architectures.architecture import Architecture, as_architecture
-from minibert.architectures.model import Model, Purpose, model_class
+from minibert.architectures.model import Model, model_class
 from minibert.architectures.pretraining import Options
 from minibert.checked import look_up
 from minibert.checkpoints.folders import as_model
@@ -33,7 +33,7 @@ from minibert.training.settings import (
 from minibert.training.watching import Callback
 from minibert.workflows.corpora import held_out_passages, reader
 from minibert.workflows.exams import pretraining_exam
-from minibert.workflows.finetune import Result, tuning_rate
+from minibert.workflows.finetune import TUNING_RATE, Result, inherited, tuning_rate
 from minibert.workflows.new_model import new_model
 from minibert.workflows.recipes import RECIPES
 
@@ -120,7 +120,9 @@ def pretrain(
     model = new_model(config, tokenizer, next_sentence, settings.seed, start, kind)
     if objective.left_to_right:  # so that `generate` stays among the positions that were trained
         known = (start.purpose.max_length or config.positions) if start else 0
-        model.purpose = Purpose("pretrain", max_length=max(max_length, known))
+        model.purpose = replace(model.purpose, max_length=max(max_length, known))
+    if start:
+        model.purpose = replace(model.purpose, options=inherited(start))
     if quick_start and architecture.quick_start:
         architecture.quick_start(model)
 
@@ -132,6 +134,7 @@ def pretrain(
         training = objective(text, kept, tokenizer, options)
         if plan.first_weights and plan.is_for(architecture) and not start:
             plan.first_weights(model, training.frequencies)
+            model.purpose = replace(model.purpose, options={TUNING_RATE: rate * plan.tuning_share})
         if plan.tokens and not has_length(settings):
             most = round(_MOST_EPOCHS * tokens_in(training))
             settings = replace(settings, tokens=min(plan.tokens, most))

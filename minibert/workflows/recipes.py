@@ -29,6 +29,7 @@ class Recipe(NamedTuple):
     # These are for its own architecture alone.
     config: Mapping[str, Any] = {}
     first_weights: Callable[[Model, Array], None] | None = None  # given the tokens' frequencies
+    tuning_share: float = 1 / 8  # of `rate`: what such weights are then fine-tuned at
 
     def is_for(self, architecture: Architecture) -> bool:
         return issubclass(architecture.config, Architecture.named(self.architecture).config)

@@ -92,6 +92,23 @@ def test_a_model_that_goes_on_keeps_its_weights_and_a_gentle_rate(begun, folder,
         assert_close(parameter.value, model.parameters[name].value, 0)
 
 
+def test_a_laptop_model_and_all_that_comes_of_it_are_tuned_at_their_own_rate(monkeypatch, tmp_path):
+    rates = []
+    monkeypatch.setattr(loop, "train", lambda *given, **_: rates.append(given[2].lr))
+    minibert.pretrain("sample", recipe="laptop", output=tmp_path / "new")
+    adapted = minibert.pretrain("sample", model=tmp_path / "new").model
+    minibert.finetune("classify", "sample", model=adapted, output=tmp_path / "tuned")
+    student = minibert.distill(tmp_path / "tuned", "sample").model
+    tasks = {"tags": ("tag", "sample"), "classes": ("classify", "sample")}
+    minibert.multitask(tasks, model=student, output=tmp_path / "both")
+    minibert.finetune("classify", "sample", model=tmp_path / "both/tags")
+    assert rates == [8e-3] + [1e-3] * 5
+
+    new_student = minibert.distill(tmp_path / "tuned", "sample", size="tiny").model
+    minibert.finetune("classify", "sample", model=new_student)
+    assert rates[-2:] == [3e-4] * 2
+
+
 def test_another_recipe_is_refused():
     with pytest.raises(MinibertError, match="no recipe 'fast'; choose one of 'paper', 'laptop'"):
         minibert.pretrain("sample", recipe="fast")
