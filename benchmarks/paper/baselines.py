@@ -50,11 +50,11 @@ def _words(text: str) -> set[str]:
     return {word.strip(".,!?\"'") for word in text.lower().split()}
 
 
-def neighbours(smoothing: float, split: str) -> dict[str, float]:
+def neighbours(split: str) -> dict[str, float]:
     """`masked_loss` for P(w | left) P(right | w), from the counts of adjacent pairs.
 
-    A neighbour that is hidden too tells nothing. `smoothing` is the weight, in counts, with which
-    each row of pairs leans on the counts of single tokens.
+    A neighbour that is hidden too tells nothing. The smoothing is Kneser and Ney's: each pair gives
+    up 0.75 of a count, and that goes to tokens by how many different ones they have followed.
     """
     objective, tokenizer = lab.objective(lab.Run(0)), lab.tokenizer()
     text, size = objective.corpus, len(tokenizer)
@@ -66,7 +66,10 @@ def neighbours(smoothing: float, split: str) -> dict[str, float]:
     for ids in map(sequence, objective.passages):
         np.add.at(pairs, (ids[:-1], ids[1:]), 1)
     singles = (pairs.sum(axis=0) + 1) / (pairs.sum() + size)
-    follows = np.log((pairs + smoothing * singles) / (pairs.sum(axis=1)[:, None] + smoothing))
+    variety = (pairs > 0).sum(axis=0) + 1
+    kept, totals = np.maximum(pairs - 0.75, 0), pairs.sum(axis=1, keepdims=True) + 1
+    spare = totals - kept.sum(axis=1, keepdims=True)
+    follows = np.log((kept + spare * variety / variety.sum()) / totals)
     precedes = np.ascontiguousarray(follows.T)
     follows[tokenizer.mask_id], precedes[tokenizer.mask_id] = np.log(singles), 0
 

@@ -110,9 +110,5 @@ def fine_tuned(sides: Sides, test: tuning.Test) -> Column:
 
 
 def neighbours() -> Column:
-    def call(_: str, smoothing: float) -> tuple:
-        return smoothing, "tuning"
-
-    best = best_values(baselines.neighbours, call, {"": 100}, lambda x: -x["loss"], factor=3)
-    (result,) = measure(baselines.neighbours, [(best[""], "held out")])
+    (result,) = measure(baselines.neighbours, [("held out",)])
     return {"Counts of neighbours": [result["loss"]], "Token counts": [result["unigram_loss"]]}

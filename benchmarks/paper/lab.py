@@ -21,7 +21,7 @@ from minibert.training import loop
 from minibert.training.run_folder import RunFolder
 from minibert.workflows.corpora import held_out_passages, reader
 from minibert.workflows.new_model import new_model
-from minibert.workflows.recipes import LAPTOP
+from minibert.workflows.recipes import LAPTOP, RECIPES
 
 MODELS = Path(__file__).parent / "models"  # which are not kept in git
 SEEDS = 0, 1, 2
@@ -105,6 +105,25 @@ def pretrained(run: Run) -> minibert.Model:
         if not (folder / "model.safetensors").exists():
             minibert.save(_trained(run), folder)
     return minibert.load(folder)
+
+
+def by_recipe(recipe: str) -> Path:
+    """The folder that `minibert pretrain` itself makes from 9 million tokens."""
+    folder = MODELS / recipe
+    MODELS.mkdir(exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "results.json").exists():
+            options = {"vocab_size": 4096, "output": folder}
+            settings = minibert.Settings(tokens=9_000_000, resume=True)
+            minibert.pretrain(["wikipedia", "books"], recipe=recipe, settings=settings, **options)
+    return folder
+
+
+def model_of(start: Run | str) -> minibert.Model:
+    """One of our runs, the name of a recipe, or the name of a published model."""
+    if isinstance(start, Run):
+        return pretrained(start)
+    return minibert.load(by_recipe(start) if start in RECIPES else start)
 
 
 def _trained(run: Run) -> minibert.Model:

@@ -11,11 +11,12 @@ from safetensors.numpy import load_file
 import minibert
 from minibert.checkpoints.hub import POCKET
 from minibert.checkpoints.tensors import WEIGHTS, write_tensors
+from minibert.checkpoints.tokenizer_files import TOKENIZER_FILES
 from minibert.data.files import write_text
 from minibert.workflows.corpora import held_out_passages
 from minibert.workflows.grammar import TOKEN_COUNTS
 
-SETTINGS = minibert.Settings(tokens=60_000_000, eval_every=1000, save_every=200, resume=True)
+SETTINGS = minibert.Settings(tokens=45_000_000, eval_every=1000, save_every=200, resume=True)
 
 if __name__ == "__main__":
     logging.getLogger("minibert").setLevel("INFO")
@@ -25,7 +26,7 @@ if __name__ == "__main__":
             minibert.pretrain(
                 ["wikipedia", "books"], recipe="laptop", output=run, settings=SETTINGS
             )
-    for name in "config.json", "vocab.txt", "tokenizer_config.json", "results.json":
+    for name in "config.json", "results.json", *TOKENIZER_FILES:
         shutil.copyfile(run / name, POCKET / name)
     halves = {name: x.astype(np.float16) for name, x in load_file(run / WEIGHTS).items()}
     write_tensors(POCKET / WEIGHTS, halves, {})

@@ -61,8 +61,7 @@ def examples(test: Test, split: str) -> tuple[Sequence[Example], Sequence[Exampl
 def fine_tune(
     start: lab.Run | str, test: Test, lr: float, seed: int, split: str
 ) -> minibert.Result:
-    """`start` is one of our runs, or the name of a published model."""
-    model = minibert.load(start) if isinstance(start, str) else lab.pretrained(start)
+    model = lab.model_of(start)
     train, dev = examples(test, split)
     settings = minibert.Settings(epochs=test.epochs, lr=lr, seed=seed, batch_size=16, dropout=0.1)
     options = {"model": model, "dev": dev, "frozen": test.frozen, "settings": settings}
