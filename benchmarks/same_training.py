@@ -3,8 +3,8 @@
     python benchmarks/same_training.py qa squad1 tiny --lr 5e-4 --epochs 1
 
 Both start from the same weights, head included, and see the same batches at the same rates. Each
-draws its own dropout, so `--dropout 0` takes chance out of it.
- The torch model is saved, and scored by minibert's own `evaluate`.
+draws its own dropout, so `--dropout 0` takes chance out of it. The torch model is saved, and
+scored by minibert's own `evaluate`.
 """
 
 import argparse
