@@ -9,6 +9,7 @@ import minibert
 from minibert.architectures.masked_lm import Hidden, MaskedLM
 from minibert.architectures.tensors import masked_lm_weights
 from minibert.checkpoints.formats import aliases
+from minibert.checkpoints.hub import POCKET
 from minibert.model.heads import masked_lm_head
 from tests.helpers import SAMPLES, assert_close
 from tests.peers.bridge import assert_same_tensors, padded
@@ -69,3 +70,11 @@ def test_a_new_one_goes_to_transformers_and_back(tmp_path, transformers, rotatio
     assert "rope_parameters" in stored and "layer_types" in stored
     (tmp_path / "ours/config.json").write_bytes(json.dumps(stored).encode())
     assert minibert.load(tmp_path / "ours").config == ours.config
+
+
+def test_pocket_opens_in_transformers(transformers):
+    text = "She has lived in the [MASK] States since the war."
+    wanted = transformers.pipeline("fill-mask", str(POCKET), dtype="float32")(text)
+    (got,) = minibert.fill_mask("pocket", text)
+    assert [x["token"] for x in got] == [x["token_str"] for x in wanted]
+    assert_close([x["probability"] for x in got], [x["score"] for x in wanted], 1e-4)
