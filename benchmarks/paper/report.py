@@ -38,6 +38,7 @@ def figure_of(title: str, columns: Columns) -> Any:
                 axes.plot(values, [rows.index(row)] * len(values), marker, c=colour, alpha=0.7)
             axes.set(xlabel=measure, ylim=(len(rows) - 0.5, -0.5))
             axes.margins(x=0.1)
+            axes.locator_params(axis="x", nbins=5)
             axes.grid(axis="y", color="0.9")
         panels[0].set_yticks(range(len(rows)), rows)
         figure.suptitle(title)
