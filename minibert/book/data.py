@@ -8,6 +8,7 @@ from minibert.data.examples import Example
 from minibert.demo import prose
 from minibert.messages import MinibertError, listed
 from minibert.randomness import generator
+from minibert.workflows.corpora import corpus_files
 from minibert.workflows.examples import read_data
 from minibert.workflows.tasks.task import TASKS
 
@@ -34,11 +35,15 @@ def examples(name: str, count: int | None = None) -> tuple[list[Example], list[E
     return [train[index] for index in generator(0, "book").permutation(len(train))[:count]], dev
 
 
-def documents() -> list[list[str]]:
-    """Plain English, as a list of sentences for each document: WikiText-2, or Python's own docs."""
-    name = "wikitext2"
+def documents(name: str = "wikitext2") -> list[list[str]]:
+    """A named corpus, as a list of sentences for each document. Its stand-in is Python's docs."""
+    corpora = [key for key, entry in catalogue().items() if entry["task"] == "pretrain"]
+    if name not in corpora:
+        raise MinibertError(f"There is no corpus {name!r}; there are {listed(corpora)}.")
     try:
-        files = text_files(find_data(name, "pretrain", split).path for split in ("train", "dev"))
+        files = corpus_files(name)
+        if name == "wikitext2":
+            files += text_files([find_data(name, "pretrain", "dev").path])
     except MinibertError:
         print(_NOTICE.format(name=name, other="the documentation that ships with Python"))
         return prose.documents()
@@ -48,5 +53,6 @@ def documents() -> list[list[str]]:
         for _, group in itertools.groupby(sentences(files), key=lambda entry: entry[0])
     ]
     found = [document for document in found if document]
-    print(f"{name}: {len(found)} articles. Credit: {catalogue()[name]['credit']}.")
+    unit = "chapters" if name == "books" else "articles"
+    print(f"{name}: {len(found):,} {unit}. Credit: {catalogue()[name]['credit']}.")
     return found
