@@ -14,7 +14,7 @@ book: $(VENV)/.notebooks
 notebooks: $(VENV)/.notebooks
 	$(BIN)/python notebooks/tools/build.py
 
-site: $(VENV)/.notebooks
+site: $(VENV)/.site
 	$(BIN)/python notebooks/tools/pages.py site
 
 test: $(VENV)/.test
@@ -35,7 +35,7 @@ ptx: $(VENV)/.ptx
 slow: $(VENV)/.mpi
 	$(BIN)/pytest -q -m slow
 
-test-book: $(VENV)/.notebooks $(VENV)/.browser
+test-book: $(VENV)/.notebooks $(VENV)/.site $(VENV)/.browser
 	$(BIN)/pytest -q -m book
 
 mutants: $(VENV)/.test
@@ -51,6 +51,6 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(addprefix $(VENV)/.,test peers ptx notebooks browser mpi): $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(addprefix $(VENV)/.,test peers ptx notebooks site browser mpi): $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[test,$*]"
 	touch $@

@@ -1,15 +1,16 @@
-# On Colab, this cell installs minibert. Anywhere else, it does nothing.
+# On Colab, this cell installs minibert. Wherever my_bert.py is missing, it fetches the book's copy.
+import shutil
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
 MINIBERT_URL = ""  # of a wheel, or git+https://...; if empty, you are asked to upload a wheel
 
-if "google.colab" in __import__("sys").modules:
-    import subprocess
-    import sys
-    from importlib.metadata import distributions
-    from pathlib import Path
-
+if "google.colab" in sys.modules:
     from google.colab import files
 
-    installed = {package.name.lower(): package.version for package in distributions()}
+    installed = {package.name.lower(): package.version for package in metadata.distributions()}
     if "minibert" not in installed:
         if not MINIBERT_URL and not any(Path().glob("minibert-*.whl")):
             print("Upload the minibert wheel (a .whl file) that your instructor gave you.")
@@ -22,3 +23,6 @@ if "google.colab" in __import__("sys").modules:
         command = [sys.executable, "-m", "pip", "install", "-q", str(source), *pins]
         pip = subprocess.run(command, capture_output=True, text=True)
         assert pip.returncode == 0, pip.stderr
+
+if not Path("my_bert.py").exists():
+    shutil.copy(next(f for f in metadata.files("minibert") if f.name == "my_bert.py").locate(), ".")

@@ -1,61 +1,96 @@
-"""Write the book as linked HTML pages: python notebooks/tools/pages.py FOLDER"""
+"""Write the book as a static site, with Sphinx and MyST: python notebooks/tools/pages.py FOLDER
 
-import html
+Sphinx is given a copy of the book, and a page for each file of the repository that it links to.
+"""
+
+import os
 import re
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import nbformat
-from nbconvert import HTMLExporter
-from nbformat import NotebookNode
-from pygments.formatters import HtmlFormatter
+from assemble import MARK
+from chapters import BOOK, DRAWING
+from sphinx.cmd.build import build_main
 
-from minibert.data.files import write_text
-
-BOOK = Path(__file__).parents[1]
-_TEMPLATE = (BOOK / "tools/page.html").read_text(encoding="utf-8")
+ROOT = BOOK.parent
+SIDEBAR = {
+    "Building BERT": [*BOOK.glob("0*.ipynb"), *BOOK.glob("1[01]_*.ipynb")],
+    "Going further": [*BOOK.glob("1[2-9]_*.ipynb")],
+    "Reference": [
+        BOOK / name for name in ("A_primer.ipynb", "bibliography.md", "glossary.md", "my_bert.py")
+    ],
+    "Assignments": [*ROOT.glob("minibert/course/built-in/*/handout.md")],
+}
+_LINK = re.compile(r"(?s)```.*?```|`[^`\n]*`|(!?)\[([^\]\n]*)\]\((?!\w+:|#)([^)#\s]+)(#[^)]*)?\)")
 
 
 def write_site(folder: Path) -> None:
-    contents = nbformat.v4.new_markdown_cell((BOOK / "README.md").read_text(encoding="utf-8"))
-    pages = {"index": nbformat.v4.new_notebook(cells=[contents])}
-    for path in sorted(BOOK.glob("*.ipynb")):
-        pages[path.stem] = nbformat.read(path, 4)
-        del pages[path.stem].cells[0]  # it is for Colab
-    names = list(pages)
-    titles = [html.escape(page.cells[0].source.split("\n")[0][2:]) for page in pages.values()]
-    for index, name in enumerate(names):
-        places = {index - 1: "← {}", 0: "Contents", index + 1: "{} →"}
-        links = [
-            f'<a href="{names[i]}.html">{text.format(titles[i])}</a>'
-            for i, text in places.items()
-            if 0 <= i < len(names) and i != index
-        ]
-        parts = {"title": titles[index], "links": "".join(links), "body": _body(pages[name])}
-        parts["colours"] = HtmlFormatter().get_style_defs(".highlight")
-        page = _TEMPLATE
-        for key, value in parts.items():
-            page = page.replace(f"<!--{key}-->", value)
-        write_text(folder / f"{name}.html", page)
+    with tempfile.TemporaryDirectory() as scratch:
+        pages, listed = Path(scratch, "pages"), [p for part in SIDEBAR.values() for p in part]
+        waiting, done = [BOOK / "README.md", *listed], set()
+        while waiting:
+            if (path := waiting.pop()) not in done:
+                done.add(path)
+                waiting += copy_page(path, pages / page_of(path))
+        with (pages / "index.md").open("a", encoding="utf-8") as index:
+            for caption, paths in SIDEBAR.items():
+                names = "\n".join(page_of(path).as_posix() for path in sorted(paths))
+                index.write(f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n{names}\n```\n")
+        settings = ["-c", str(BOOK / "tools"), "-d", f"{scratch}/cache", "-q", "--fail-on-warning"]
+        if status := build_main([*settings, str(pages), str(folder)]):
+            sys.exit(status)
     print(f"Open {folder / 'index.html'}.")
 
 
-def _body(notebook: NotebookNode) -> str:
-    heading = ""
-    for cell in notebook.cells:
-        if "jupyter" in cell.metadata:  # folded away in the notebook, and left out here
-            cell.metadata["transient"] = {"remove_source": True}
-        if cell.cell_type == "markdown":
-            heading = [heading, *re.findall(r"^#+ (.*)", cell.source, re.MULTILINE)][-1]
-        for output in cell.get("outputs", []):
-            if "image/png" in output.get("data", {}):
-                output.metadata["image/png"] = {"alt": html.escape(f"Figure: {heading}")}
-    options = {"exclude_input_prompt": True, "exclude_output_prompt": True}
-    exporter = HTMLExporter(template_name="basic", exclude_anchor_links=True, **options)
-    body, _ = exporter.from_notebook_node(notebook)
-    body = re.sub(r'href="(\w+)\.ipynb', r'href="\1.html', body)
-    # The site has the book alone, so a link to another part of the repository becomes its text.
-    return re.sub(r'<a href="(?:\.\./|tools/|sources)[^"]*">(.*?)</a>', r"\1", body)
+def page_of(path: Path) -> Path:
+    """Where a file goes: the book's own at the top, and the others under files/."""
+    if path == BOOK / "README.md":
+        return Path("index.md")
+    place = Path(path.name) if path.parent == BOOK else "files" / path.relative_to(ROOT)
+    return place if path.suffix in (".md", ".ipynb", ".png") else Path(f"{place}.md")
+
+
+def copy_page(path: Path, target: Path) -> list[Path]:
+    """Copy a file as a page, and return the files that it links to."""
+    linked = []
+
+    def relink(found: re.Match) -> str:
+        image, text, address, anchor = found.groups("")
+        if not address:  # code, which only looks like a link
+            return found[0]
+        if (file := (path.parent / address).resolve()).is_dir():
+            return text
+        linked.append(file)
+        address = Path(os.path.relpath(page_of(file), page_of(path).parent)).as_posix()
+        return f"{image}[{text}]({address}{anchor})"
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".png":
+        shutil.copy(path, target)
+    elif path.suffix == ".ipynb":
+        notebook = nbformat.read(path, 4)
+        del notebook.cells[0]  # it is for Colab
+        for cell in notebook.cells:
+            if cell.cell_type == "markdown":
+                cell.source = _LINK.sub(relink, cell.source)
+            elif cell.source.startswith((DRAWING, MARK)):
+                cell.metadata["tags"] = ["my-bert" if MARK in cell.source else "remove-input"]
+        nbformat.write(notebook, target)
+    else:
+        text = path.read_text(encoding="utf-8")
+        if path.name == "handout.md":  # which has no title until `assignment start` gives it one
+            name = path.parent.name.partition("-")[2]
+            text = f"# `{name}`\n\nTo begin, run `minibert assignment start {name} work`.\n\n{text}"
+        if path.suffix == ".md":
+            text = _LINK.sub(relink, text)
+        else:
+            language = "python" if path.suffix == ".py" else "text"
+            text = f"# `{path.relative_to(ROOT).as_posix()}`\n\n````{language}\n{text}````\n"
+        target.write_text(f"---\norphan: true\n---\n{text}", encoding="utf-8")
+    return linked
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """The committed notebooks are clean, agree with their sources, and run."""
 
+import importlib
 import json
 import re
-import runpy
 import sys
 from importlib.metadata import version
 from types import SimpleNamespace
@@ -11,17 +11,22 @@ import pytest
 
 import minibert
 from minibert import book
-from tests.helpers import ROOT, python
+from tests.book.chapters import BOOK, FIRST_HALF, SOURCES, each, stored_cells
 
-BOOK = ROOT / "notebooks"
-each_chapter = pytest.mark.parametrize(
-    "source", sorted(BOOK.glob("sources/*.md")), ids=lambda path: path.stem
-)
+each_chapter = each(SOURCES)
+SHORTER = {  # training on which none of a chapter's checks depends
+    "06_norm_gelu_dropout": {"range(3001)": "range(301)"},
+    "09_pretraining": {"STEPS = 4000": "STEPS = 80", "SHORT_RUN = 600": "SHORT_RUN = 10"},
+    "10_sentences": {"steps=160": "steps=10", "steps=120": "steps=5", "range(3)": "range(1)"},
+    "11_tokens": {"steps=100": "steps=10", "range(3)": "range(1)"},
+    "17_before": {'("gpt", 2500': '("gpt", 250'},
+}
 
 
 @pytest.fixture
-def build():
-    return SimpleNamespace(**runpy.run_path(str(BOOK / "tools/build.py")))
+def build(monkeypatch):
+    monkeypatch.syspath_prepend(BOOK / "tools")
+    return importlib.import_module("build")
 
 
 def assert_clean(cells):
@@ -31,6 +36,8 @@ def assert_clean(cells):
         assert output["output_type"] != "error" and output.get("name") != "stderr", output
         text = "".join(output.get("text") or output["data"]["text/plain"])
         assert not re.search(r"/(home|root|tmp|usr|work|Users)/|\r|\x1b|it/s|Warning", text), text
+        for name, verdict in re.findall(r"^(\w+): (ok, error|FAILED|NOT JUDGED)", text, re.M):
+            assert verdict == ("FAILED" if name.startswith("careless") else "ok, error"), text
 
 
 @each_chapter
@@ -47,7 +54,7 @@ def test_stored_outputs(source):
 @each_chapter
 def test_a_chapter_has_its_parts_and_uses_public_names(source):
     text = source.read_text(encoding="utf-8")
-    assert re.match(rf"# {int(source.name[:2])}\. .*\n\n\*\*.*\?\*\*\n", text)
+    assert re.match(rf"# {source.stem.split('_')[0].lstrip('0')}\. .*\n\n\*\*.*\?\*\*\n", text)
     assert "\n## Break it" in text and "\n## Summary" in text
     assert 3 <= text.partition("\n## Exercises")[2].count("<details>") <= 5
     assert not re.search(r"from minibert\.|\w\._[a-z]", text)
@@ -58,7 +65,10 @@ def test_without_a_data_set_the_book_says_so(capsys):
     train, dev = book.examples("sst2", 5)
     assert len(train) == 5 and dev == list(minibert.read_data("classify", "sample", "dev"))
     assert len(book.documents()) > 100
-    assert capsys.readouterr().out.count("could not be had") == 2
+    assert book.documents("books") == book.documents()
+    assert capsys.readouterr().out.count("could not be had") == 4
+    with pytest.raises(minibert.MinibertError, match=r"no corpus 'sst2'; there are .*books"):
+        book.documents("sst2")
 
 
 @pytest.mark.parametrize("url", ["", "https://example.org/minibert-1-py3-none-any.whl"])
@@ -70,7 +80,8 @@ def test_the_first_cell(url, monkeypatch, tmp_path):
         "subprocess.run", lambda args, **_: commands.append(args) or SimpleNamespace(returncode=0)
     )
     exec(code, {})
-    assert not commands
+    assert not commands and "def bert(" in (tmp_path / "my_bert.py").read_text(encoding="utf-8")
+    (tmp_path / "my_bert.py").write_text("the reader's own", encoding="utf-8")
 
     colab = SimpleNamespace(files=SimpleNamespace(upload=(tmp_path / "minibert-1.whl").touch))
     theirs = [SimpleNamespace(name=name, version="7") for name in ("NumPy", "cupy-cuda12x", "tqdm")]
@@ -81,37 +92,29 @@ def test_the_first_cell(url, monkeypatch, tmp_path):
     exec(code, {})
     (command,) = commands
     assert command[5:] == [url or "minibert-1.whl", "numpy==7", "cupy-cuda12x==7", "tokenizers<1"]
+    assert (tmp_path / "my_bert.py").read_text(encoding="utf-8") == "the reader's own"
 
 
 @pytest.mark.book
 @each_chapter
 def test_a_notebook_agrees_with_its_source(source, build):
-    stored = json.loads(build.notebook_of(source).read_text(encoding="utf-8"))["cells"]
-    assert [(cell["cell_type"], "".join(cell["source"])) for cell in stored] == [
-        (cell.cell_type, cell.source) for cell in build.from_source(source).cells
+    assert [("".join(cell["source"]), cell["metadata"]) for cell in stored_cells(source)] == [
+        (cell.source, cell.metadata) for cell in build.from_source(source).cells
     ], "run `make notebooks`"
 
 
 @pytest.mark.book
 @each_chapter
-def test_a_chapter_runs(source, build):
-    notebook = build.from_source(source)
-    if source.stem == "17_before":  # minutes of pretraining, on which none of its checks depends
-        (cell,) = [cell for cell in notebook.cells if '("gpt", 2500' in cell.source]
-        cell.source = cell.source.replace("2500", "250")
+def test_a_chapter_runs_and_so_do_its_answers(source, build):
+    notebook, text = build.from_source(source), source.read_text(encoding="utf-8")
+    for long, short in SHORTER.get(source.stem, {}).items():
+        (cell,) = [c for c in notebook.cells if c.cell_type == "code" and long in c.source][:1]
+        cell.source = cell.source.replace(long, short)
+    if source in FIRST_HALF:
+        answers = re.findall(r"```py\n(.*?)```", text.partition("\n## Exercises")[2], re.DOTALL)
+        notebook.cells += map(build.nbformat.v4.new_code_cell, answers)
     build.execute(notebook)
     assert_clean(notebook.cells)
-
-
-@pytest.mark.book
-def test_the_sites_links_lead_somewhere(tmp_path):
-    python(BOOK / "tools/pages.py", tmp_path)
-    pages = {path.name: path.read_text(encoding="utf-8") for path in tmp_path.iterdir()}
-    assert len(pages) == 1 + len([*BOOK.glob("*.ipynb")])
-    for name, text in pages.items():
-        links = set(re.findall(r'<a href="(?!https:)([^"]*)"', text))
-        assert links and links <= pages.keys(), name
-        assert "# Drawing" not in text or name == "index.html"
 
 
 def test_no_assignment_comes_before_its_chapters():
@@ -119,6 +122,6 @@ def test_no_assignment_comes_before_its_chapters():
     for chapters, name in re.findall(r"^\| \d+ \| ([\d, ]+) \| `?([\w-]*)", text, re.MULTILINE):
         read = read | set(map(int, chapters.split(",")))
         handed_out[name] = read
-    assert len(read) == len([*BOOK.glob("sources/*.md")])
+    assert len(read) == len([*BOOK.glob("sources/[0-9]*.md")])
     for assignment in minibert.course.assignments():
         assert set(assignment["chapters"]) <= handed_out[assignment["name"]]
