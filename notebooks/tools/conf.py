@@ -14,3 +14,4 @@ html_static_path = ["book.css"]
 html_css_files = ["book.css"]
 html_copy_source = False
 html_show_search_summary = False  # a browser cannot fetch the summaries from a folder on disk
+html_use_index = False

@@ -19,7 +19,6 @@ SHORTER = {  # training on which none of a chapter's checks depends
     "09_pretraining": {"STEPS = 4000": "STEPS = 80", "SHORT_RUN = 600": "SHORT_RUN = 10"},
     "10_sentences": {"steps=160": "steps=10", "steps=120": "steps=5", "range(3)": "range(1)"},
     "11_tokens": {"steps=100": "steps=10", "range(3)": "range(1)"},
-    "17_before": {'("gpt", 2500': '("gpt", 250'},
 }
 
 

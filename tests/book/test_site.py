@@ -55,6 +55,7 @@ def test_search_answers_and_links_to_the_source(site, phone):
     assert answer.is_visible()
     phone.get_by_role("link", name="ops/attention.py").click()
     assert "def scaled_dot_product_attention" in phone.locator("article.bd-article").inner_text()
+    assert phone.evaluate("document.documentElement.scrollWidth") <= 380
 
 
 def test_the_sidebar_opens_on_a_phone(site, phone):
