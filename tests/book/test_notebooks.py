@@ -16,7 +16,7 @@ from tests.book.chapters import BOOK, FIRST_HALF, SOURCES, each, stored_cells
 each_chapter = each(SOURCES)
 SHORTER = {  # training on which none of a chapter's checks depends
     "06_norm_gelu_dropout": {"range(3001)": "range(301)"},
-    "09_pretraining": {"STEPS = 4000": "STEPS = 80", "SHORT_RUN = 600": "SHORT_RUN = 10"},
+    "09_pretraining": {"STEPS = 3200": "STEPS = 80", "SHORT_RUN = 600": "SHORT_RUN = 10"},
     "10_sentences": {"steps=160": "steps=10", "steps=120": "steps=5", "range(3)": "range(1)"},
     "11_tokens": {"steps=100": "steps=10", "range(3)": "range(1)"},
 }

@@ -74,7 +74,7 @@ def test_the_stored_outputs_show_the_three_moments():
         return float(re.search(rf"{pattern} +(\d+\.\d+)", output)[1])
 
     assert number("08_masked_lm", r"of France\. +capital") > 99
-    assert number("09_pretraining", r"\n 4000") < number("09_pretraining", "bigram") - 0.5
+    assert number("09_pretraining", r"\n 3200") < number("09_pretraining", "bigram") - 0.5
     assert number("10_sentences", "in your code") > number("10_sentences", "of words") + 0.03
 
 
