@@ -1,7 +1,6 @@
 """The committed notebooks are clean, agree with their sources, and run."""
 
 import importlib
-import json
 import re
 import sys
 from importlib.metadata import version
@@ -45,7 +44,7 @@ def test_stored_outputs(source):
     text = path.read_text(encoding="utf-8")
     assert path.stat().st_size < 1_000_000
     assert "could not be had" not in text
-    assert_clean(cells := json.loads(text)["cells"])
+    assert_clean(cells := stored_cells(source))
     counts = [cell["execution_count"] for cell in cells if cell["cell_type"] == "code"]
     assert counts == list(range(1, len(counts) + 1))
 
@@ -97,8 +96,9 @@ def test_the_first_cell(url, monkeypatch, tmp_path):
 @pytest.mark.book
 @each_chapter
 def test_a_notebook_agrees_with_its_source(source, build):
-    assert [("".join(cell["source"]), cell["metadata"]) for cell in stored_cells(source)] == [
-        (cell.source, cell.metadata) for cell in build.from_source(source).cells
+    stored = stored_cells(source)
+    assert [(cell["cell_type"], "".join(cell["source"]), cell["metadata"]) for cell in stored] == [
+        (cell.cell_type, cell.source, cell.metadata) for cell in build.from_source(source).cells
     ], "run `make notebooks`"
 
 
