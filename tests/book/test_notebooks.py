@@ -15,9 +15,11 @@ from tests.book.chapters import BOOK, FIRST_HALF, SOURCES, each, stored_cells
 each_chapter = each(SOURCES)
 SHORTER = {  # training on which none of a chapter's checks depends
     "06_norm_gelu_dropout": {"range(3001)": "range(301)"},
+    "07_encoder": {"[:300]": "[:30]"},
+    "08_masked_lm": {"range(1500)": "range(50)", "range(200)": "range(20)"},
     "09_pretraining": {"STEPS = 3200": "STEPS = 80", "SHORT_RUN = 600": "SHORT_RUN = 10"},
     "10_sentences": {"steps=160": "steps=10", "steps=120": "steps=5", "range(3)": "range(1)"},
-    "11_tokens": {"steps=100": "steps=10", "range(3)": "range(1)"},
+    "11_tokens": {"steps=100": "steps=10", "steps=150": "steps=5", "range(3)": "range(1)"},
 }
 
 
