@@ -77,7 +77,7 @@ def swappable(reference: _Function) -> _Function:
 
 
 def watchable(reference: _Function) -> _Function:
-    """Let `wrapping` reach a function, as "minibert.<its name>", without offering it to `use`."""
+    """Let `wrapping` or a kernel reach a function, as "minibert.<its name>", but not `use`."""
     return _operation(f"minibert.{reference.__name__}", reference)
 
 

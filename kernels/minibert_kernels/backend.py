@@ -1,6 +1,6 @@
 """What minibert may ask of a backend. The defaults are the answers of the NumPy reference."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -18,10 +18,18 @@ class Backend:
     on_device = False  # do its arrays live outside the host's memory?
     emulated = False  # if so, it is slow, and its checks use small sizes
     keeps_attention_weights = True  # does its backward pass need the T x T matrices?
+    batch_tokens = 2048  # in a batch for inference: enough to keep its products efficient
 
     def describe(self) -> str:
         """What it runs on."""
         return "the NumPy reference"
+
+    def rounding(self, precision: str) -> str:
+        """What a product's inputs may be rounded to: float32, tf32, float16 or bfloat16."""
+        return "float32"
+
+    def expect(self, rows: Iterable[Array], others: Iterable[Array]) -> None:
+        """A hint that the kernels will soon be given these integers: rows of tables, and others."""
 
     def place(self, x: Any) -> Array:
         """x, where this backend's arrays live."""
@@ -31,7 +39,7 @@ class Backend:
         """Wait until all the work so far is done."""
 
     def memory(self) -> int | None:
-        """The device's, in bytes. None stands for the host's."""
+        """The bytes that this process can have on the device. None stands for the host's."""
         return None
 
     def all_reduce_for(

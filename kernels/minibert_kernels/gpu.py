@@ -4,6 +4,7 @@ from minibert_kernels.gpu import cuda, float32
 """
 
 import functools
+import shutil
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from minibert_kernels.emulator.host import Host, Missing
 from minibert_kernels.emulator.launch import run
 from minibert_kernels.emulator.rebind import rebind
 from minibert_kernels.emulator.report import KernelFault, Launch, NotEmulated
+from minibert_kernels.interface import log
 
 __all__ = [
     "KernelFault",
@@ -76,9 +78,17 @@ def emulating(*, count: bool = True) -> Iterator[list[Launch]]:
 def has_gpu() -> bool:
     """Can Numba run kernels on a GPU here?"""
     try:
-        return bool(_numba_cuda().is_available())
-    except Exception:  # no Numba, no driver, or a toolkit that does not load
-        return False
+        if _numba_cuda().is_available():
+            return True
+        cause = _numba_cuda().cuda_error() or "it finds no toolkit"
+    except Exception as error:  # no Numba, no driver, or a toolkit that does not load
+        cause = f"{type(error).__name__}: {error}"
+    if shutil.which("nvidia-smi"):  # which comes with the driver
+        log.warning(
+            f"Kernels will be emulated. There is an NVIDIA driver, but Numba cannot use it "
+            f"({' '.join(str(cause).split())[:400]}); `minibert info` checks the installation."
+        )
+    return False
 
 
 def _numba_cuda() -> Any:

@@ -27,6 +27,23 @@ class Parameter(Protocol):
     def version(self) -> int: ...
 
 
+Dense: TypeAlias = tuple[Parameter, Parameter]  # weight, bias
+Norm: TypeAlias = tuple[Parameter, Parameter, float]  # gamma, beta, eps
+Layer: TypeAlias = tuple[Dense, Dense, Norm, Dense, Dense, Norm]  # as in `LayerWeights`
+
+
+class Run(Protocol):
+    """What the model tells its layers, for a kernel that runs them all."""
+
+    @property
+    def batch(self) -> Any:
+        """Its `lengths`, `keys` and `inference`."""
+
+    @property
+    def config(self) -> Any:
+        """Its `heads`, `activation`, `dropout` and `attention_dropout`."""
+
+
 def covers(*operations: str) -> Callable[[_Function], _Function]:
     """List what a fused kernel does itself. If the user replaces one, the kernel steps aside."""
 

@@ -12,7 +12,7 @@ import numpy as np
 from minibert.architectures import tensors
 from minibert.architectures.pretraining import Options, Pretraining, batch_of_ids
 from minibert.arrays import Array, Backward, LossBackward
-from minibert.backends import finite, to_host
+from minibert.backends import current_backend, finite, to_host
 from minibert.data.items import Item, batches, lengths_in
 from minibert.model.batch import Batch
 from minibert.model.heads import masked_lm_head, next_sentence_head
@@ -60,6 +60,8 @@ class MaskedLM(Pretraining):
         batch = Batch.pack([item.encodings[0] for item in items], keys)
         heads = _heads(model, paired=items[0].target.pair_label is not None)
         targets = _targets(batch, items, whole)
+        labels = [targets.pair_labels] if heads.next_sentence else []
+        current_backend().expect([targets.rows], [targets.originals, *labels])
         return pretraining_loss(model.encode, batch, targets, heads, model.config)
 
     @staticmethod

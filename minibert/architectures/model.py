@@ -118,6 +118,7 @@ class Model:
         (B, A, T, T) attention weights to it.
         """
         _check(self, batch)
+        _announce(batch, self.config)
         architecture = self.architecture
         recording = {"attention": lambda attend, *a, **k: attend(*a, **k | {"record": record})}
         with nullcontext() if record is None else wrapping(recording):
@@ -197,6 +198,19 @@ def _by_depth(dstates: Mapping[int, Array], count: int) -> dict[int, Array]:
 
 def _no_backward(dstates: Mapping[int, Array]) -> None:
     raise RuntimeError("A batch that is packed for inference has no backward pass.")
+
+
+def _announce(batch: Batch, config: Config) -> None:
+    """Tell a device what the usual operations will ask for, so that it can all travel together."""
+    if (backend := current_backend()).on_device:
+        others = [batch.starts, batch.lengths]
+        if batch.keys is not None:
+            noises = (
+                batch.token_noise("embeddings", config.dropout),
+                batch.sequence_noise("classifier", config.classifier_dropout),
+            )
+            others += [batch.keys, *(noise.keys for noise in noises if noise)]
+        backend.expect([batch.ids, batch.positions, batch.segments, batch.starts], others)
 
 
 def _check(model: Model, batch: Batch) -> None:

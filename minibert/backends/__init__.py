@@ -6,6 +6,7 @@ A backend is one object, whose protocol is `minibert_kernels.backend.Backend`.
 from minibert.backends.choosing import (
     current_backend,
     current_precision,
+    current_rounding,
     finite,
     on_device,
     place,
@@ -20,6 +21,7 @@ __all__ = [
     "backend_named",
     "current_backend",
     "current_precision",
+    "current_rounding",
     "exactly",
     "finite",
     "launcher",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minibert.arrays import Array
-from minibert.backends.loading import backend_named, resolve
+from minibert.backends.loading import backend_named, check_first_use, resolve
 from minibert.messages import MinibertError, log
 from minibert.swapping import REFERENCES, Choice, Operation, choosing, current_choice, in_place_of
 
@@ -23,7 +23,7 @@ def use(
 
     `with use("cpu"):` swaps all the hot paths, and `with use(softmax=mine):` swaps one. Blocks
     nest, and your own replacements outrank a backend's. Yields the backend's name.
-    On a GPU, `precision="mixed"` uses float16 inside the products and attention.
+    On a GPU, `precision="mixed"` computes the products and attention on 16-bit numbers.
     """
     entered: list[bool] = []
     block = _block(backend, precision, replacements, entered)
@@ -58,6 +58,7 @@ def _block(
             f"On the {chosen.name} backend, --precision must be {' or '.join(chosen.kernels)}, not "
             f"{precision!r}; `minibert info` lists each backend's precisions."
         )
+    check_first_use(chosen, precision)
     own = {**outer.own} | {name: in_place_of(name, f) for name, f in replacements.items()}
     with choosing(Choice(chosen.name, precision, chosen.kernels[precision], own)):
         yield chosen.name
@@ -69,6 +70,11 @@ def current_backend() -> "Backend":
 
 def current_precision() -> str:
     return current_choice().precision
+
+
+def current_rounding() -> str:
+    """What the current precision means on the current backend, such as "bfloat16"."""
+    return current_backend().rounding(current_precision())
 
 
 def place(x: Array) -> Array:

@@ -18,8 +18,11 @@ BACKENDS = {
     "emulator": "minibert_kernels.emulator",
 }
 _DEVICES, _HOST = ("cuda",), "cpu"  # "auto" takes the first of these that works
-# A device's first use calls these with its name. They raise if its kernels give wrong answers.
-FIRST_USE_CHECKS: list[Callable[[str], None]] = []
+# A device's first use of a precision calls these with both names. They raise at a wrong answer.
+FIRST_USE_CHECKS: list[Callable[[str, str], None]] = []
+_checked: dict[
+    tuple[str, str], str
+] = {}  # for each backend and precision, what is wrong, if anything
 _loaded: dict[str, "Backend"] = {}
 _broken: dict[str, str] = {}  # what is there and does not work, with the reason
 _warned: set[str] = set()
@@ -35,14 +38,29 @@ def backend_named(name: str) -> "Backend":
             _loaded[name] = backend = importlib.import_module(BACKENDS[name]).load()
         except (ImportError, OSError, ValueError) as error:
             raise MinibertError(f"The {name} backend is unavailable: {error}") from error
-        try:
-            for check in FIRST_USE_CHECKS if backend.on_device else ():
-                check(name)  # which uses the backend, so that must count as loaded already
-        except Exception as error:
-            _broken[name] = _loaded.pop(name).explain(error)
+        if problem := _first_use_problem(backend, "float32"):
+            _broken[name] = problem
+            del _loaded[name]
     if name in _broken:
         raise MinibertError(f"The {name} backend is unavailable: {_broken[name]}")
     return _loaded[name]
+
+
+def check_first_use(backend: "Backend", precision: str) -> None:
+    if problem := _first_use_problem(backend, precision):
+        raise MinibertError(f"On the {backend.name} backend, --precision {precision}: {problem}")
+
+
+def _first_use_problem(backend: "Backend", precision: str) -> str:
+    key = backend.name, precision
+    if backend.on_device and key not in _checked:
+        _checked[key] = ""  # the checks use the backend, so it must count as checked already
+        try:
+            for check in FIRST_USE_CHECKS:
+                check(*key)
+        except Exception as error:
+            _checked[key] = backend.explain(error)
+    return _checked.get(key, "")
 
 
 def resolve(name: str) -> "Backend":

@@ -25,7 +25,7 @@ _COLUMN = "by name, or by number from 1."
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Backend = Annotated[str, Option(help=f"One of auto, {', '.join(BACKENDS)}.")]
-Precision = Annotated[str, Option(help="float32; or, on a GPU, mixed.")]
+Precision = Annotated[str, Option(help="float32; or, on a GPU, mixed, float16 or tf32.")]
 ModelName = Annotated[str, Option(help=_MODEL)]
 Texts = Annotated[list[str] | None, Argument(metavar="[TEXT]...", show_default=False)]
 File = Annotated[Path | None, Option(help="Read the texts from a file instead.")]
@@ -141,7 +141,7 @@ def with_training_flags(command: Callable[..., None]) -> Callable[..., None]:
 @contextmanager
 def running_on(backend: str, precision: str) -> Iterator[str]:
     with use(backend, precision=precision) as name:
-        log.info(f"Backend: {name}" + ", mixed precision" * (precision == "mixed"))
+        log.info(f"Backend: {name}" + f", {precision} precision" * (precision != "float32"))
         yield name
 
 

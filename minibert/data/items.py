@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from minibert.backends import current_backend
 from minibert.messages import log
 from minibert.text.tokenizer import Encoding
 
 _T = TypeVar("_T")
-_TOKENS = 2048  # in a batch: enough to keep the products efficient
-_SLOTS = 8192  # with padding, which the reference's attention adds
+_PADDING = 4  # times a batch's tokens may be padded out, as the reference's attention does
 _MOST_UNKNOWN = 0.25  # of the tokens, before a warning
 
 
@@ -25,9 +25,12 @@ def batches(entries: Iterable[_T], lengths_of: Callable[[_T], list[int]]) -> Ite
     """Group entries in their order, by the lengths of their sequences."""
     batch: list[_T] = []
     lengths: list[int] = []
+    most = current_backend().batch_tokens
     for entry in entries:
         lengths += lengths_of(entry)
-        if batch and (sum(lengths) > _TOKENS or len(lengths) * max(lengths, default=0) > _SLOTS):
+        if batch and (
+            sum(lengths) > most or len(lengths) * max(lengths, default=0) > _PADDING * most
+        ):
             yield batch
             batch, lengths = [], lengths_of(entry)
         batch.append(entry)

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,7 +14,7 @@ from minibert.arrays import Array
 from minibert.backends import (
     FIRST_USE_CHECKS,
     backend_named,
-    current_precision,
+    current_rounding,
     exactly,
     place,
     to_host,
@@ -20,15 +22,16 @@ from minibert.backends import (
 )
 from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Case, Sizes, operation_cases
-from minibert.gradcheck.model_cases import block_cases, loss_cases
+from minibert.gradcheck.model_cases import block_cases, loss_cases, wide_cases
 from minibert.gradcheck.report import Finding, Report, Reports, compare
 from minibert.swapping import REFERENCES
 from minibert.training.adamw import Segment, Step, adamw_update, gradient_norm
 
-TOLERANCES = {"float32": 1e-4, "mixed": 1e-2}
+# By what a product's inputs are rounded to. bfloat16 has three bits fewer than the two before it.
+TOLERANCES = {"float32": 1e-4, "tf32": 1e-2, "float16": 1e-2, "bfloat16": 8e-2}
 # Each gradient is judged against its own size. But one that is zero in theory, such as the key
 # bias's, is all rounding noise: it may reach this fraction of the largest gradient.
-_NOISE = {"float32": 1e-6, "mixed": 1e-3}
+_NOISE = {"float32": 1e-6, "tf32": 1e-3, "float16": 1e-3, "bfloat16": 8e-3}
 _ZERO = 1e-9  # of the largest gradient: below this, the float64 reference is noise too
 SIZES = {
     "odd sizes": Sizes((5, 3, 9), heads=3, head_size=7, wide=67),
@@ -63,7 +66,9 @@ def _kernel_checks(backend: str, seed: int) -> Iterator[Report]:
         for operation, run in _UPDATES.items():
             size = sum(sizes.lengths) * sizes.wide * 3
             yield _check(f"{operation} ({label})", partial(run, size, seed), backend)
-    for case in chain(block_cases(seed), loss_cases(seed)):
+    for case in chain(
+        block_cases(seed), loss_cases(seed), () if chosen.emulated else wide_cases(seed)
+    ):
         yield check_case(case, backend, seed)
 
 
@@ -75,9 +80,7 @@ def unchecked_operations() -> set[str]:
 
 
 def check_case(case: Case, backend: str, seed: int = 0) -> Report:
-    narrow = np.float16 if current_precision() == "mixed" else np.float32
-    with use("numpy"):
-        rounded = Call(case.function, case.args, narrow).args  # both sides start from these
+    rounded = _rounded(case, current_rounding())  # both sides start from these
 
     def run(dtype: DTypeLike) -> Tensors:
         call = Call(case.function, rounded, dtype)
@@ -90,8 +93,20 @@ def check_case(case: Case, backend: str, seed: int = 0) -> Report:
     return _check(case.name, run, backend)
 
 
+def _rounded(case: Case, rounding: str) -> list[Any]:
+    with use("numpy"):
+        call = Call(case.function, case.args, np.float32 if rounding == "float32" else np.float16)
+    if rounding == "bfloat16":  # which NumPy lacks: keep 8 significant bits
+        with ExitStack() as stack:
+            weights = [stack.enter_context(p.edit()) for p in call.parameters.values()]
+            for x in *call.inputs.values(), *weights:
+                fraction, exponent = np.frexp(x)
+                x[...] = np.ldexp(np.round(256 * fraction), exponent - 8)
+    return call.args
+
+
 def _check(name: str, run: Callable[[DTypeLike], Tensors], backend: str) -> Report:
-    tolerance = TOLERANCES[current_precision()]
+    tolerance = TOLERANCES[current_rounding()]
     with use("numpy"):
         wanted = run(np.float64)
     try:
@@ -101,7 +116,7 @@ def _check(name: str, run: Callable[[DTypeLike], Tensors], backend: str) -> Repo
         return Report(name, tolerance, (Finding(type(error).__name__, math.inf, str(error)),))
     sizes = {key: float(np.abs(x).max()) for key, x in wanted.items() if key.startswith("d")}
     largest = max(sizes.values(), default=0)
-    floor = largest * _NOISE[current_precision()] / tolerance
+    floor = largest * _NOISE[current_rounding()] / tolerance
     floors = {key: floor for key, size in sizes.items() if size <= _ZERO * largest}
     findings = [
         compare(key, got[key], x, floors.get(key, 0))
@@ -132,11 +147,12 @@ def _run_update(size: int, seed: int, dtype: DTypeLike) -> Tensors:
     return dict(zip(["values", "grads", "mean", "square"], to_host(state)))
 
 
-def _first_use_check(backend: str) -> None:
+def _first_use_check(backend: str, precision: str) -> None:
     """One whole loss and one update, which between them run nearly every kernel."""
-    with use(backend, precision="float32"):
+    with use(backend, precision=precision):
+        cases = loss_cases() if precision == "float32" else wide_cases()
         update = _check("adamw_update", partial(_run_update, 100, 0), backend)
-        for report in update, check_case(next(loss_cases()), backend):
+        for report in update, check_case(next(cases), backend):
             if not report:
                 raise RuntimeError(" ".join(str(report).split()))
 

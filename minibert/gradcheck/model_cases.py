@@ -1,6 +1,7 @@
 """A very small model's blocks and losses, with dropout on, for both suites."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from string import ascii_lowercase
 from typing import Any
@@ -55,6 +56,16 @@ def small_model(
     return model
 
 
+def wide_model(head: dict[str, Any], seed: int, architecture: Architecture, size: Config) -> Model:
+    """With smaller matrices, and gains near one, for activations like a real model's."""
+    model = small_model(head, seed, architecture, size)
+    for name, parameter in model.parameters.items():
+        with parameter.edit() as value:
+            value *= 0.3 if value.ndim == 2 else 1
+            value += value.ndim == 1 and name.endswith(".weight")
+    return model
+
+
 def block_cases(seed: int = 0) -> Iterator[Case]:
     rng = np.random.default_rng(seed)
     texts = [("a b a", "c"), ("d", None), ("e f", "g ha")]
@@ -85,6 +96,20 @@ def loss_cases(seed: int = 0) -> Iterator[Case]:
         yield loss_case(
             name, objective, small_model(objective.task.head_shapes(CONFIG), seed), seed
         )
+
+
+def wide_cases(seed: int = 0) -> Iterator[Case]:
+    """With heads of a real model's size, which a kernel that runs whole layers may insist on."""
+    size = replace(CONFIG, hidden_size=128, feed_forward_size=264, positions=70)
+    head = pretraining_shapes(BERT, size) | tensors.sentence_shapes(size, 2, tensors.NEXT_SENTENCE)
+    model = wide_model(head, seed, BERT, size)
+    with small_corpus() as corpus:
+        objective, _ = pretraining(BERT, corpus, seed)
+        case = loss_case("wide pretraining", objective, model, seed)
+    yield case
+    encodings = [TOKENIZER.encode(text) for text in ("a b c d " * 17, "e", "f g ha")]
+    for name, keys in ("", dropout_keys(seed, 0, 3)), (", no dropout", None):
+        yield Case(f"wide hidden_states{name}", all_states, (model, Batch.pack(encodings, keys)))
 
 
 def loss_case(name: str, objective: Objective, model: Model, seed: int) -> Case:

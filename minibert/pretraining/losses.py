@@ -13,6 +13,7 @@ from minibert.model.heads import (
     next_sentence_head,
 )
 from minibert.ops import cross_entropy
+from minibert.swapping import watchable
 
 
 class Targets(NamedTuple):
@@ -30,6 +31,7 @@ class Heads(NamedTuple):
     next_sentence: SentenceWeights | None  # None leaves out that task, as later models did
 
 
+@watchable
 def masked_lm_loss(
     hidden: Array, targets: Targets, weights: MaskedLMWeights, config: Config
 ) -> tuple[Array, LossBackward]:

@@ -1,7 +1,7 @@
 """What a real run puts between a step's backward pass and its update.
 
 The ranks' gradients are summed, a loss or a gradient that is not finite is never applied, and in
-mixed precision the loss is scaled up on the way back and the gradient scaled down again.
+float16 the loss is scaled up on the way back and the gradient scaled down again.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from minibert.arrays import Array, LossBackward
-from minibert.backends import current_precision, to_host
+from minibert.backends import current_rounding, on_device, to_host
 from minibert.messages import MinibertError, listed, log
 from minibert.parameters import Parameters
 from minibert.training import adamw
@@ -36,8 +36,8 @@ class Guard:
         add_up: Callable[[Array, Any], Any] = lambda grads, loss: loss,
     ) -> None:
         self.parameters, self.optimizer, self._add_up = parameters, optimizer, add_up
-        self._mixed = current_precision() == "mixed"
-        self.loss_scale = FIRST_LOSS_SCALE if self._mixed else 1.0
+        self._in_float16 = current_rounding() == "float16"
+        self.loss_scale = FIRST_LOSS_SCALE if self._in_float16 else 1.0
         self._loss: Any = 0.0
         self._overflowed = False
 
@@ -56,9 +56,12 @@ class Guard:
 
     def gradient_norm(self) -> float:
         loss = self._add_up(self.parameters.flat.grad, self._loss)
-        length = self.optimizer.gradient_norm() / self.loss_scale
+        length = self.optimizer.gradient_norm()
+        if not on_device(loss):  # as when a loop of the user's keeps its own
+            loss = np.zeros_like(length) + loss
         # The step's one wait for a GPU, so the loss comes along.
-        self._loss, norm = to_host(np.stack([np.zeros_like(length) + loss, length])).tolist()
+        self._loss, norm = to_host(np.stack([loss, length])).tolist()
+        norm /= self.loss_scale
         if not math.isfinite(self._loss):
             broken = self._not_finite("value")
             cause = f"like the weights in {listed(broken, 3)}" if broken else "by overflow"
@@ -78,7 +81,7 @@ class Guard:
             self.optimizer.update(lr, gradient_scale / self.loss_scale)
             # Gradients shrink as training goes on. The count is saved, so a resume is exact.
             is_due = self.optimizer.updates % _UPDATES_TO_DOUBLE == 0
-            is_scaled = self._mixed or self.loss_scale > 1
+            is_scaled = self._in_float16 or self.loss_scale > 1
             if is_due and is_scaled and self.loss_scale < _LARGEST_LOSS_SCALE:
                 self.loss_scale *= 2
 
@@ -91,7 +94,7 @@ class AdamW:
     """Clips the gradient, then updates. `rate_of(name)` scales a parameter's rate; 0 freezes it.
 
     This is for a loop of your own. Start each backward pass from `backward(optimizer.loss_scale)`.
-    That is 1, except in mixed precision, where it lifts small gradients into float16's range.
+    That is 1, except in float16, where it lifts small gradients into the type's range.
     """
 
     def __init__(

@@ -2,23 +2,28 @@
 
 import json
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import minibert
 from minibert import MinibertError, Parameter, ops
+from minibert.architectures.architecture import as_architecture
 from minibert.backends import backend_named, place, to_host
 from minibert.cli import main
-from minibert.gradcheck.cases import Sizes
+from minibert.gradcheck.cases import Case, Sizes
+from minibert.gradcheck.conformance import check_case
+from minibert.gradcheck.model_cases import CONFIG, TOKENIZER, all_states, wide_model
 from minibert.views import move
 from minibert_kernels import gpu
 from minibert_kernels.cuda import ladders
-from tests.helpers import TASKS, assert_close, tuned
+from minibert_kernels.cuda.ladders import tensor_cores
+from tests.helpers import TASKS, assert_close, small_pretrained, tuned
 from tests.kernels.shared import EVERY_LOSS, EVERY_RUNG, assert_rung_conforms, losses, train
 
 PRECISIONS = pytest.mark.parametrize(
-    ("precision", "tolerance"), [("float32", 1e-4), ("mixed", 1e-2)]
+    ("precision", "tolerance"), [("float32", 1e-4), ("float16", 1e-2)]
 )
 DEVICES = [pytest.param("ptx", marks=pytest.mark.ptx), pytest.param("gpu", marks=pytest.mark.gpu)]
 
@@ -69,6 +74,14 @@ def test_training_through_the_top_rungs(tmp_path):
         assert_close(losses(train("pretrain", tmp_path, 2)), wanted, 1e-4)
 
 
+@pytest.mark.parametrize("rung", tensor_cores.RUNGS.values())
+def test_the_tensor_rungs_round_to_float16(rung):
+    a, b, dc = np.random.default_rng(0).standard_normal((3, 2, 131, 131), np.float32)
+    (c, backward), rounded = rung(a, b), lambda x: x.astype(np.float16).astype(np.float32)
+    assert_close(c, rounded(a) @ rounded(b), 1e-5)
+    assert_close(backward(dc)[1], rounded(a).mT @ rounded(dc), 1e-5)
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_each_task_predicts_and_saves(task, folder, tmp_path):
     wanted = tuned(task, folder, 1, frozen=task == "tag").model
@@ -97,11 +110,11 @@ def test_inference_commands_and_attention_weights(folder, model, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["fill-mask", "a [MASK]", "--model", str(folder), "--precision", "mixed", "--json"])
     best = json.loads(capsys.readouterr().out)[0][0]
-    assert best["probability"] == pytest.approx(wanted[0]["probability"], rel=1e-2)
+    assert best["probability"] == pytest.approx(wanted[0]["probability"], rel=5e-2)
 
 
 def test_an_overflow_skips_the_step_and_halves_the_scale(model):
-    with minibert.use("cuda", precision="mixed"):
+    with minibert.use("cuda", precision="float16"):
         optimizer = minibert.AdamW(model.to("cuda").parameters)
         before, scale = to_host(model.parameters.flat.value), optimizer.loss_scale
         model.parameters["pooler.dense.bias"].grad = np.inf
@@ -121,7 +134,7 @@ def test_a_mixed_run_resumes_exactly_with_its_loss_scale(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         record(self, **entry)
 
-    with minibert.use("cuda", precision="mixed"):
+    with minibert.use("cuda", precision="float16"):
         whole = train("classify", tmp_path, 9)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr("minibert.training.run_folder.RunFolder.record", stop_after_three)
@@ -131,7 +144,7 @@ def test_a_mixed_run_resumes_exactly_with_its_loss_scale(tmp_path, monkeypatch):
     assert_close(*(to_host(run.model.parameters.flat.value) for run in (whole, resumed)), 0)
 
 
-def test_a_float16_copy_never_goes_stale_and_a_nan_stays():
+def test_an_edit_takes_effect_and_a_nan_stays():
     x, weight, bias = (
         np.ones((2, 3), "f"),
         Parameter(np.ones((4, 3), "f")),
@@ -148,6 +161,87 @@ def test_a_float16_copy_never_goes_stale_and_a_nan_stays():
         assert np.isnan(to_host(ops.attention(place(x), np.array([2]), 1)[0])).all()
 
 
+def fusable(architecture="bert", **sizes):
+    """The smallest that the fused encoder takes."""
+    size = replace(CONFIG, **{"hidden_size": 32, "feed_forward_size": 24} | sizes)
+    return wide_model({}, 0, as_architecture(architecture), size)
+
+
+def small_batch(keys=True):
+    encodings = [TOKENIZER.encode(text) for text in ("a b c d e", "f")]
+    return minibert.Batch.pack(encodings, minibert.dropout_keys(0, 0, 2) if keys else None)
+
+
+@pytest.fixture
+def fused_calls(monkeypatch):
+    from minibert_kernels.cuda import encoder
+
+    with minibert.use("cuda", precision="float16"):
+        calls, stack = [], encoder._Stack
+        monkeypatch.setattr(encoder, "_Stack", lambda *args: calls.append(1) or stack(*args))
+        yield calls
+
+
+@pytest.mark.parametrize(
+    ("architecture", "sizes", "is_fused"),
+    [
+        ("albert", {}, True),  # whose layers share their weights
+        ("roberta", {"attention_dropout": 0}, True),
+        ("bert", {"activation": "gelu_tanh", "dropout": 0}, True),
+        ("bert", {"activation": "relu"}, False),
+        ("bert", {"feed_forward_size": 12}, False),
+        ("gpt", {}, False),
+    ],
+)
+def test_the_fused_encoder_takes_only_what_it_computes(architecture, sizes, is_fused, fused_calls):
+    model = fusable(architecture, **sizes)
+    report = check_case(Case("states", all_states, (model, small_batch())), "cuda")
+    assert report and bool(fused_calls) == is_fused, report
+
+
+def test_a_loss_may_read_any_of_the_fused_states(fused_calls):
+    def middle(model, batch):
+        states, backward = model.hidden_states(batch)
+        return states[1], lambda dy: backward({1: dy})
+
+    report = check_case(Case("middle", middle, (fusable(), small_batch())), "cuda")
+    assert report and fused_calls, report
+
+
+def test_the_fused_encoder_steps_aside_for_a_replacement(fused_calls):
+    model, seen = fusable().to("cuda"), []
+    with minibert.use(gelu=lambda x: seen.append(x.dtype) or NotImplemented):
+        model.encode(small_batch())
+    assert seen == [np.float32] * 2 and not fused_calls
+
+
+def test_a_write_to_a_weight_is_never_missed(fused_calls):
+    model, batch = fusable().to("cuda"), small_batch(keys=False)
+    before = to_host(model.encode(batch)[0])
+    model.parameters["encoder.layer.1.output.dense.weight"].value[...] = 0  # CuPy cannot refuse it
+    after = to_host(model.encode(batch)[0])
+    with minibert.use("numpy"):
+        assert_close(after, model.to("numpy").encode(batch)[0], 1e-2)
+    assert np.abs(after - before).max() > 0.05 and fused_calls
+
+
+def test_a_reloaded_regression_model_runs_whatever_its_alignment(fused_calls, tmp_path):
+    minibert.save(tuned("regress", small_pretrained(hidden_size=32), 1).model, tmp_path)
+    fused_calls.clear()
+    ours = minibert.predict(minibert.load(tmp_path, backend="cuda"), "fog")
+    with minibert.use("numpy"):
+        assert ours[0] == pytest.approx(minibert.predict(tmp_path, "fog")[0], abs=1e-2)
+    assert fused_calls
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_a_view_that_starts_anywhere_is_no_harm(precision):
+    qkv, lengths = np.random.default_rng(0).standard_normal(1 + 5 * 48, np.float32), np.array([5])
+    with minibert.use("cuda", precision=precision):
+        ours, _ = ops.attention(place(qkv)[1:].reshape(5, 48), lengths, 1)
+    assert_close(to_host(ours), ops.attention(qkv[1:].reshape(5, 48), lengths, 1)[0], 1e-2)
+
+
 def test_each_rung_can_be_timed():
     timings = backend_named("cuda").time_rungs(size=32, rounds=1)
-    assert len(timings) == 10 and all(timing["seconds"] > 0 for timing in timings)
+    assert len(timings) == 13 and all(timing["seconds"] > 0 for timing in timings)

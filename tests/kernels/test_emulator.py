@@ -126,3 +126,14 @@ def test_padding_removes_bank_conflicts_and_can_be_drawn(width, conflicts, tmp_p
 def test_without_cupy_the_cuda_backend_says_what_to_install(folder):
     code = "import sys; sys.modules['cupy'] = None; from minibert.cli import main; main(['info'])"
     assert "CuPy is not installed, or does not load; in minibert" in python("-c", code).stdout
+
+
+@pytest.mark.parametrize("has_driver", [True, False])
+def test_emulating_beside_a_driver_is_not_silent(has_driver, monkeypatch, capsys):
+    def broken():
+        raise OSError("libnvvm.so is missing")
+
+    monkeypatch.setattr(gpu, "_numba_cuda", broken)
+    monkeypatch.setattr("shutil.which", lambda name: has_driver)
+    assert not gpu.has_gpu.__wrapped__()
+    assert ("libnvvm.so is missing" in capsys.readouterr().err) == has_driver

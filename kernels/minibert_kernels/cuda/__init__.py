@@ -4,9 +4,12 @@ from minibert_kernels.backend import Backend
 
 
 def load() -> Backend:
-    from minibert_kernels.cuda.diagnosis import require_device
+    from minibert_kernels.cuda.diagnosis import explain, require_device
 
     require_device()
-    from minibert_kernels.cuda.backend import Cuda
+    try:
+        from minibert_kernels.cuda.backend import Cuda
 
-    return Cuda()
+        return Cuda()
+    except RuntimeError as error:  # as CuPy's errors are
+        raise OSError(explain(error)) from error

@@ -4,25 +4,25 @@ import functools
 from collections.abc import Sequence
 
 import cupy
-import numpy as np
 
-from minibert_kernels.cuda.launch import empty, module, suits, upload
+from minibert_kernels.cuda.launch import empty, module, suits
 from minibert_kernels.interface import Array, Segment, Step, adamw_constants, chunks
 
 
 @functools.lru_cache(maxsize=4)
 def _chunks(segments: tuple[Segment, ...], size: int) -> tuple[Array, Array]:
     spans, rates = chunks(segments, size, 1 << 14)
-    return upload(spans, np.int64), upload(rates, np.float32)
+    return cupy.asarray(spans), cupy.asarray(rates)
 
 
 def gradient_norm(grads: Array, segments: Sequence[Segment]) -> Array:
     if not suits(grads, 1):
         return NotImplemented
     spans, rates = _chunks(tuple(segments), len(grads))
-    sums = empty(len(spans))
+    sums, norm = empty(len(spans)), empty()
     module("adamw.cu").launch("squares", len(spans), 256, sums, grads, spans, rates)
-    return cupy.sqrt(sums.sum())
+    module("adamw.cu").launch("root_of_sum", 1, 1024, norm, sums, len(sums))
+    return norm
 
 
 def adamw_update(

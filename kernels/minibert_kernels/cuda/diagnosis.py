@@ -8,13 +8,16 @@ def require_device() -> None:
     try:
         import cupy
     except ImportError as error:
-        raise ImportError(f"CuPy is not installed, or does not load; {_INSTALL}.") from error
+        cause = "" if error.name == "cupy" else f" ({_words(error)})"
+        problem = f"CuPy is not installed, or does not load{cause}"
+        raise ImportError(f"{problem}; {_INSTALL}.") from error
     # Without a driver, any other call would blame the driver's age.
     if cupy.cuda.runtime.driverGetVersion() == 0:
         raise ImportError("there is no NVIDIA driver; on Colab, choose a GPU runtime.")
 
 
 def explain(error: BaseException) -> str:
+    """The remedy if it is known, and always the error's own words."""
     text = f"{type(error).__name__}: {error}"
     for signs, advice in [
         (
@@ -33,5 +36,9 @@ def explain(error: BaseException) -> str:
         ),
     ]:
         if any(sign in text for sign in signs):
-            return advice
-    return f"its first use failed ({text.splitlines()[0][:200]})."
+            return f"{advice} ({_words(error)})"
+    return f"its first use failed ({_words(error)})."
+
+
+def _words(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:400]

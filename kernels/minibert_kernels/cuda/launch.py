@@ -5,75 +5,70 @@ So each argument is checked, or converted, against the kernel's own declaration.
 """
 
 import functools
-import re
-from pathlib import Path
-from typing import Any
+import math
+from typing import Any, TypeAlias
 
 import cupy
 import numpy as np
 
+from minibert_kernels.cuda.sources import ELEMENTS, declarations, source
 from minibert_kernels.interface import Array
 
-_SOURCE = Path(__file__).with_name("source")
+Sizes: TypeAlias = int | tuple[int, ...]
 _TYPES = {"float": np.float32, "int": np.int32, "unsigned": np.uint32, "long long": np.int64}
-_DECLARATION = re.compile(
-    r"__global__ void (?:__launch_bounds__\(\w+\) )?(\w+)\((.*?)\)", re.DOTALL
-)
-_PARAMETER = re.compile(r"(float|int|unsigned|long long)(\*?) (\w+)")
-
-
-def source(file: str, **constants: int) -> str:
-    texts = [(_SOURCE / name).read_text(encoding="utf-8") for name in ("common.cuh", file)]
-    return "".join(f"#define {name} {value}\n" for name, value in constants.items()) + "".join(
-        texts
-    )
+_NULL = np.uint64(0)
 
 
 class Module:
-    def __init__(self, code: str) -> None:
+    def __init__(self, code: str, element: str) -> None:
         self._module = cupy.RawModule(code=code, options=("--std=c++17",))
+        types = _TYPES | {"Element": ELEMENTS[element]}
         self._parameters = {
-            name: _PARAMETER.findall(parameters) for name, parameters in _DECLARATION.findall(code)
+            name: [(types[kind], star, label) for kind, star, label in parameters]
+            for name, parameters in declarations(code).items()
         }
-        self._functions: dict[str, Any] = {}
+        self._function = functools.cache(self._module.get_function)
 
-    def launch(self, name: str, grid: int | tuple[int, ...], threads: int, *args: Any) -> None:
+    def launch(self, name: str, grid: Sizes, block: Sizes, *args: Any) -> None:
         """None is a null pointer."""
         checked: list[Any] = []
         for (kind, pointer, label), arg in zip(self._parameters[name], args, strict=True):
             if not pointer:
-                checked.append(_TYPES[kind](arg))
+                checked.append(kind(arg))
             elif arg is None:
-                checked.append(np.uint64(0))
-            elif (
-                isinstance(arg, cupy.ndarray)
-                and arg.dtype == _TYPES[kind]
-                and arg.flags.c_contiguous
-            ):
+                checked.append(_NULL)
+            elif isinstance(arg, cupy.ndarray) and arg.dtype == kind and arg.flags.c_contiguous:
                 checked.append(arg)
             else:
-                raise TypeError(f"{name}: {label} must be a contiguous CuPy array of {kind}")
-        if name not in self._functions:
-            self._functions[name] = self._module.get_function(name)
-        self._functions[name](
-            grid if isinstance(grid, tuple) else (grid,), (threads,), tuple(checked)
-        )
+                raise TypeError(f"{name}: {label} must be a contiguous {kind.__name__} CuPy array")
+        self._function(name)(_as_tuple(grid), _as_tuple(block), tuple(checked))
+
+
+def _as_tuple(sizes: Sizes) -> tuple[int, ...]:
+    return sizes if isinstance(sizes, tuple) else (sizes,)
 
 
 @functools.cache
-def module(file: str, **constants: int) -> Module:
-    return Module(source(file, **constants))
+def module(file: str, element: str = "float32", **constants: int) -> Module:
+    return Module(source(file, element, **constants), element)
+
+
+def blocks(size: int, per_block: int) -> int:
+    return -(-size // per_block)
+
+
+def threads_for(columns: int, each: int = 4, most: int = 256) -> int:
+    """Whole warps, in which a thread has about `each` columns."""
+    return min(most, 32 * blocks(columns, 32 * each))
 
 
 def per_row(name: str, shape: tuple[int, ...], *args: Any) -> None:
     """Launch a kernel of rows.cu with a block for each row, whose length is its last argument."""
-    n = shape[-1]
-    threads = min(256, -(-n // 128) * 32)
-    module("rows.cu").launch(name, int(np.prod(shape[:-1])), threads, *args, n)
+    module("rows.cu").launch(name, math.prod(shape[:-1]), threads_for(shape[-1]), *args, shape[-1])
 
 
 def suits(x: Any, ndim: int | None = None) -> bool:
-    """The kernels are for float32 on the device. Anything else goes back to the reference."""
+    """The operations take float32 on the device. Anything else goes back to the reference."""
     on_device = isinstance(x, cupy.ndarray) and x.dtype == np.float32 and x.size > 0
     return on_device and (x.ndim == ndim if ndim else x.ndim > 0)
 
@@ -85,10 +80,15 @@ def dense(x: Array, shape: tuple[int, ...] | None = None) -> Array:
     return cupy.ascontiguousarray(x, np.float32)
 
 
-def empty(*shape: int) -> Array:
-    return cupy.empty(shape, np.float32)
+def aligned(x: Array, shape: tuple[int, ...] | None = None) -> Array:
+    """The same, for a kernel that reads 16 bytes at a time. A view may start anywhere."""
+    x = dense(x, shape)
+    return x.copy() if address(x) % 16 else x
 
 
-def upload(x: Any, dtype: Any = np.int32) -> Array:
-    """Ids, lengths and dropout keys are made on the host. Sending them does not wait."""
-    return cupy.asarray(np.ascontiguousarray(x, dtype))
+def address(x: Any) -> int:
+    return x.data.ptr
+
+
+def empty(*shape: int, element: str = "float32") -> Array:
+    return cupy.empty(shape, ELEMENTS[element])

@@ -5,19 +5,15 @@ from functools import partial
 import cupy
 import numpy as np
 
-from minibert_kernels.cuda.launch import dense, empty, module, per_row, suits, upload
+from minibert_kernels.cuda.launch import blocks, dense, empty, module, per_row, suits
+from minibert_kernels.cuda.sums import add_column_sums
+from minibert_kernels.cuda.uploads import Rows, upload_keys, upload_rows
 from minibert_kernels.interface import Array, Noise, Parameter, Result, covers, dropout_constants
-
-
-def add_column_sums(parameter: Parameter, x: Array, factors: Array | None = None) -> None:
-    m, n = x.shape
-    threads = 32 * min(32, -(-m // 8))
-    module("rows.cu").launch("column_sums", -(-n // 32), threads, parameter.grad, x, factors, m, n)
 
 
 def noise_arguments(noise: Noise, rows: tuple[int, ...]) -> tuple[Array | None, int, float]:
     """A kernel's `keys`, `threshold` and `scale`."""
-    keys = upload(np.broadcast_to(noise[1], rows), np.uint32) if noise else None
+    keys = upload_keys(np.broadcast_to(noise[1], rows)) if noise else None
     return keys, *dropout_constants(noise)
 
 
@@ -35,13 +31,16 @@ def softmax(x: Array) -> Result:
     return y, backward
 
 
-def cross_entropy(logits: Array, targets: Array, count: int | None = None) -> Result:
-    if not suits(logits, 2) or np.shape(targets) != logits.shape[:1] or np.min(targets) < 0:
+def tanh(x: Array) -> Result:
+    if not suits(x):
         return NotImplemented
-    m, n = logits.shape
-    losses, dlogits, on_device = empty(m), empty(m, n), upload(_in_range(targets, n))
-    per_row("cross_entropy", (m, n), losses, dlogits, dense(logits), on_device, 1 / (count or m))
-    return losses.sum(), lambda dloss: dlogits if dloss == 1 else dlogits * dloss
+
+    def run(dy: Array | None) -> Array:
+        result = empty(*x.shape)
+        per_row("squash", x.shape, result, dy, dense(x))
+        return result
+
+    return run(None), lambda dy: run(dense(dy, x.shape))
 
 
 def dropout(x: Array, noise: Noise) -> Result:
@@ -73,8 +72,7 @@ def add_and_norm(
         dy, dsum = dense(dy, shape), empty(m, n)
         dx = empty(m, n) if noise else dsum
         per_row("layer_norm_backward", shape, dx, dsum, dy, x_hat, inv_std, gamma.value, *mask)
-        add_column_sums(gamma, dy, x_hat)
-        add_column_sums(beta, dy)
+        add_column_sums(beta, dy, weighted=(gamma, x_hat))
         return dx, dsum
 
     return y, backward
@@ -112,38 +110,32 @@ gelu, gelu_tanh = partial(bias_gelu, tanh=False), partial(bias_gelu, tanh=True)
 def embedding(ids: Array, table: Parameter) -> Result:
     if not suits(table.value, 2) or not len(ids):
         return NotImplemented
-    return _gather(table.value, ids), lambda dy: _scatter_add(table.grad, ids, dy)
+    rows = upload_rows(ids, len(table.value))
+    return _gather(table.value, rows), lambda dy: _scatter_add(table.grad, rows, dy)
 
 
 def take_rows(x: Array, rows: Array) -> Result:
     if not suits(x, 2) or not len(rows):
         return NotImplemented
-    shape = x.shape
+    shape, on_device = x.shape, upload_rows(rows, len(x))
 
     def backward(dy: Array) -> Array:
         dx = cupy.zeros(shape, np.float32)
-        _scatter_add(dx, rows, dy)
+        _scatter_add(dx, on_device, dy)
         return dx
 
-    return _gather(dense(x), rows), backward
+    return _gather(dense(x), on_device), backward
 
 
-def _gather(table: Array, ids: Array) -> Array:
-    y = empty(len(ids), table.shape[1])
-    per_row("gather", y.shape, y, table, upload(_in_range(ids, len(table))))
+def _gather(table: Array, rows: Rows) -> Array:
+    y = empty(len(rows.ids), table.shape[1])
+    per_row("gather", y.shape, y, table, rows.ids)
     return y
 
 
-def _scatter_add(table: Array, ids: Array, dy: Array) -> None:
-    order, n = np.argsort(ids, kind="stable"), table.shape[1]
-    distinct, starts = np.unique(ids[order], return_index=True)
-    groups = upload(distinct), upload([*starts, len(ids)]), upload(order)
-    grid = len(distinct), -(-n // 64)
-    module("rows.cu").launch("scatter_add", grid, 64, table, dense(dy, (len(ids), n)), *groups, n)
-
-
-def _in_range(indices: Array, size: int) -> Array:
-    """Checked on the host, where it costs no wait: the device would not notice."""
-    if indices.min() < 0 or indices.max() >= size:
-        raise IndexError(f"an index is outside 0 to {size - 1}")
-    return indices
+def _scatter_add(table: Array, rows: Rows, dy: Array) -> None:
+    m, distinct, n = len(rows.ids), len(rows.starts) - 1, table.shape[1]
+    # There are two segments, each with many rows. Most tokens have few, but some are common.
+    block = 32, min(32, max(blocks(m, distinct), min(m // 1024, 8)))
+    grid = distinct, min(blocks(n, 32), blocks(4096, distinct))
+    module("rows.cu").launch("scatter_add", grid, block, table, dense(dy, (m, n)), *rows, n)

@@ -44,21 +44,43 @@ def compiling_for(sm=75):
     return mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device)
 
 
-def resources(ptx, sm):
-    """Each kernel's registers, spilled bytes and bytes of shared memory, according to ptxas."""
+def _tool(name):
     import nvidia
 
-    ptxas = next(found for root in nvidia.__path__ for found in Path(root).glob("*/bin/ptxas*"))
+    return next(found for root in nvidia.__path__ for found in Path(root).glob(f"*/bin/{name}*"))
+
+
+def _assembled(ptx, sm):
+    """What ptxas says, and the machine code."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "a.ptx").write_text(ptx, encoding="utf-8")
-        command = [ptxas, "-v", f"-arch=sm_{sm}", "a.ptx"]
+        command = [_tool("ptxas"), "-v", f"-arch=sm_{sm}", "a.ptx", "-o", "a.cubin"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, done.stderr
+        return done.stderr, Path(folder, "a.cubin").read_bytes()
+
+
+def inner_loops(ptx, sm):
+    """For each kernel, every opcode of the shortest loop that has a tensor-core instruction."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "a.cubin").write_bytes(_assembled(ptx, sm)[1])
+        text = subprocess.check_output([_tool("nvdisasm"), "-c", "a.cubin"], cwd=folder, text=True)
+    found = {}
+    for kernel in text.split("\n.text.")[1:]:
+        jumps = re.finditer(r"BRA `\((\S+)\)", kernel)
+        loops = (kernel[kernel.index(f"\n{jump[1]}:") : jump.end()] for jump in jumps)
+        opcodes = (re.findall(r"\*/\s+(?:@\S+ )?([A-Z0-9]+)", loop) for loop in loops)
+        found[kernel.partition(":")[0]] = min((x for x in opcodes if "HMMA" in x), key=len)
+    return found
+
+
+def resources(ptx, sm):
+    """Each kernel's registers, spilled bytes and bytes of shared memory, according to ptxas."""
     return {
         part.split("'")[0]: SimpleNamespace(
             registers=int(re.search(r"Used (\d+) registers", part)[1]),
             spills=sum(map(int, re.findall(r"(\d+) bytes spill", part))),
             shared=sum(map(int, re.findall(r"(\d+) bytes smem", part))),
         )
-        for part in done.stderr.split("Compiling entry function '")[1:]
+        for part in _assembled(ptx, sm)[0].split("Compiling entry function '")[1:]
     }

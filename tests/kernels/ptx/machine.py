@@ -1,10 +1,10 @@
 """A pretend GPU: the stand-in takes CuPy's place, and Numba's launches execute their PTX."""
 
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from unittest import mock
 
 import numpy as np
-import pytest
 
 from minibert.backends import loading
 from minibert_kernels import gpu
@@ -42,18 +42,30 @@ def launch_numba(dispatcher, shape):
     return run
 
 
-def forget_the_backends(patch):
-    for name, empty in ("_loaded", {}), ("_broken", {}), ("_warned", set()):
-        patch.setattr(loading, name, empty)
+@contextmanager
+def pretend_cupy(sm=80, executes=True):
+    """The backend is loaded afresh. If nothing is executed, its first use cannot be checked."""
+    fresh = {"_loaded": {}, "_broken": {}, "_checked": {}, "_warned": set()}
+    fresh["FIRST_USE_CHECKS"] = loading.FIRST_USE_CHECKS if executes else []
+    device, real = strict_cupy.device, sys.modules.get("cupy")
+    sys.modules["cupy"] = strict_cupy
+    try:
+        patch = mock.patch.multiple
+        with patch(loading, **fresh), patch(device, sm=sm, executes=executes):
+            yield device
+    finally:
+        sys.modules.pop("cupy")
+        sys.modules.update({"cupy": real} if real else {})
 
 
 @contextmanager
 def pretend_gpu():
     cuda = gpu._numba_cuda()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(sys.modules, "cupy", strict_cupy)
-        forget_the_backends(patch)
-        patch.setattr(gpu, "has_gpu", lambda: True)
-        patch.setattr(cuda, "to_device", lambda x: NumbaArray(x.copy()))
-        patch.setattr(cuda.dispatcher.CUDADispatcher, "__getitem__", launch_numba)
-        yield
+    with ExitStack() as stack:
+        for owner, name, value in (
+            (gpu, "has_gpu", lambda: True),
+            (cuda, "to_device", lambda x: NumbaArray(x.copy())),
+            (cuda.dispatcher.CUDADispatcher, "__getitem__", launch_numba),
+        ):
+            stack.enter_context(mock.patch.object(owner, name, value))
+        yield stack.enter_context(pretend_cupy())

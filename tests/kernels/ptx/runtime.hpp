@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "counts.hpp"
+
 using u16 = uint16_t; using u32 = uint32_t; using u64 = uint64_t;
 using s16 = int16_t;  using s32 = int32_t;  using s64 = int64_t;
 using b16 = u16; using b32 = u32; using b64 = u64; using f32 = float; using f16 = _Float16;
@@ -19,7 +21,7 @@ template <class T> inline T as(u64 bits) { T value; memcpy(&value, &bits, sizeof
 template <class T> inline u64 raw(T value) { u64 bits = 0; memcpy(&bits, &value, sizeof value); return bits; }
 
 // A generic address is a global one, or lies in a window on to one of the other spaces.
-constexpr u64 SHARED_BYTES = 48 * 1024, LOCAL_BYTES = 256;
+constexpr u64 SHARED_BYTES = 48 * 1024, LOCAL_BYTES = 1024;
 constexpr u64 SHARED_WINDOW = 1ull << 60, LOCAL_WINDOW = 2ull << 60, CONST_WINDOW = 3ull << 60;
 
 enum State { RUNNING, AT_BARRIER, AT_WARP, ENDED };
@@ -28,35 +30,44 @@ struct Thread {
     int resume, number, warp_synced;
     State state;
     u32 tid[3];
-    u32 offered[3];            // to the rest of the warp, by a shuffle or a matrix product
+    u32 offered[6];            // to the rest of the warp, by a shuffle or a matrix product
     bool orders_memory;        // it waits at __syncwarp
     u32 mask;                  // of the lanes that it waits for; 0 for those that are active
+    std::vector<std::pair<u32, u64>> copies;  // by cp.async, not yet waited for: to where, and from where
     alignas(16) unsigned char local[LOCAL_BYTES];
 };
 struct Touch { int thread = -1, time = 0; };
 struct Shadow { Touch write, read, other_read; };
 
-static u32 ctaid[3], nctaid[3], ntid[3], exchanged[32][3], dynamic_size, block_votes;
+static u32 ctaid[3], nctaid[3], ntid[3], exchanged[32][6], dynamic_size, block_votes;
 static std::vector<unsigned char> constants;
 static const u64 *params, *ranges;
 static int range_count, now, barrier_passed;
 static u64 shared_size;
-static unsigned char shared[SHARED_BYTES];
+alignas(16) static unsigned char shared[SHARED_BYTES];
 static Shadow shadows[SHARED_BYTES / 2];
 
 static void require(bool condition, const char* fault) { if (!condition) throw std::runtime_error(fault); }
 
-template <class T> T& global_at(u64 address) {
+enum How { READ, WRITE, ATOMIC };
+template <class T, int N> struct Vector { T at[N]; };
+
+// Each instruction is on a line of its own, by which the counts tell them apart.
+template <class T> T& global_at(Thread& t, u64 address, How how, int line = __builtin_LINE()) {
     require(address % sizeof(T) == 0, "misaligned global access");
-    for (int i = 0; i < range_count; i++)
-        if (ranges[2 * i] <= address && address + sizeof(T) <= ranges[2 * i + 1]) return *(T*)address;
+    for (int i = 0; i < range_count; i++) {
+        if (address < ranges[2 * i] || address + sizeof(T) > ranges[2 * i + 1]) continue;
+        u64 aligned = ((u64)i << 40) + address - ranges[2 * i];  // as if each array began a sector
+        if (counts) count_access(t.number, line, how == READ ? GLOBAL_READ : GLOBAL_WRITE, aligned, sizeof(T));
+        return *(T*)address;
+    }
     throw std::runtime_error("global access outside every argument");
 }
 
 // Two accesses race unless a barrier lies between them, in whatever order they ran here.
 // Atomics are not watched.
-enum How { READ, WRITE, ATOMIC };
-template <class T> T& shared_at(Thread& t, u32 address, How how) {
+template <class T> T& shared_at(Thread& t, u32 address, How how, int line = __builtin_LINE()) {
+    if (counts && line) count_access(t.number, line, SHARED, address, sizeof(T));
     require(address % sizeof(T) == 0 && address + sizeof(T) <= shared_size, "stray shared access");
     bool write = how == WRITE;
     auto ordered = [&](Touch before) {
@@ -86,7 +97,7 @@ template <class T> T& generic_at(Thread& t, u64 address, How how) {
     u64 window = address >> 60 << 60;
     if (window == SHARED_WINDOW) return shared_at<T>(t, address - window, how);
     if (window == LOCAL_WINDOW) return local_at<T>(t, address - window);
-    return window == CONST_WINDOW ? const_at<T>(address - window) : global_at<T>(address);
+    return window == CONST_WINDOW ? const_at<T>(address - window) : global_at<T>(t, address, how);
 }
 
 template <class T> T saturated(long double x) {
@@ -96,6 +107,13 @@ template <class T> T saturated(long double x) {
 static float add_towards_zero(float a, float b) {
     float nearest = a + b;
     return fabsl(nearest) > fabsl((long double)a + b) ? nextafterf(nearest, 0) : nearest;
+}
+
+static u32 permuted(u32 low, u32 high, u32 picks) {
+    u32 y = 0;
+    require(!(picks & 0x8888), "prmt's signs are not implemented");
+    for (int i = 0; i < 4; i++) y |= (((u64)high << 32 | low) >> (picks >> 4 * i & 7) * 8 & 0xff) << 8 * i;
+    return y;
 }
 
 static u32 reversed(u32 x) { u32 y = 0; for (int i = 0; i < 32; i++) y |= (x >> i & 1) << 31 - i; return y; }
@@ -109,15 +127,46 @@ static u32 offering(Thread& t, u32 low, u32 high = 0) {
 
 static u32 shuffled(Thread& t, int lane) { return exchanged[0 <= lane && lane < 32 ? lane : t.number % 32][0]; }
 
-// mma.m16n8k8: lane 4g + t offers A's rows g and g + 8, and B's column g, each at k = 2t and 2t + 1.
-static float tensor_core(int lane, int element, float sum) {
+struct bf16 {
+    u16 bits;
+    bf16() = default;
+    bf16(float x) { u32 all = raw(x); bits = x != x ? 0x7fff : all + 0x7fff + (all >> 16 & 1) >> 16; }
+    operator float() const { return as<float>(bits << 16); }
+};
+
+// In each 8 x 8 square, lane 4g + t offers row g at k = 2t and 2t + 1. With `halves` of K / 8, A's
+// squares come first, upper before lower, and then those of B transposed.
+template <class T> [[gnu::noinline]] float tensor_core(int lane, int element, int halves, float sum) {
+    static float numbers[32][6][2];
+    static int when;
+    for (int i = 0; when != now && i < 32 * 6 * 2; i++) numbers[i / 12][i / 2 % 6][i % 2] = as<T>(exchanged[i / 12][i / 2 % 6] >> i % 2 * 16);
+    when = now;
     int g = lane / 4, column = lane % 4 * 2 + element % 2;
-    for (int k = 0; k < 8; k++) {
-        float a = as<f16>(exchanged[4 * g + k / 2][element / 2] >> k % 2 * 16);
-        float b = as<f16>(exchanged[4 * column + k / 2][2] >> k % 2 * 16);
-        sum += a * b;
-    }
+    for (int half = 0; half < halves; half++)
+        for (int k = 0; k < 8; k++)
+            sum += numbers[4 * g + k / 2][2 * half + element / 2][k % 2] * numbers[4 * column + k / 2][2 * halves + half][k % 2];
     return sum;
+}
+
+// ldmatrix: lane 8 square + r has read row r of a square, and offers its 16 bytes.
+static u32 from_square(int lane, int square, bool transposed) {
+    int g = lane / 4, t = lane % 4;
+    if (!transposed) return exchanged[8 * square + g][t];
+    auto at = [&](int row) { return exchanged[8 * square + row][g / 2] >> g % 2 * 16 & 0xffff; };
+    return at(2 * t) | at(2 * t + 1) << 16;
+}
+
+// cp.async may write at any time until it is waited for. So it writes NaN at once, and the data at the last moment.
+using Chunk = Vector<u32, 4>;
+static void start_copy(Thread& t, u32 to, u64 from, int line = __builtin_LINE()) {
+    global_at<Chunk>(t, from, READ, line);
+    shared_at<Chunk>(t, to, WRITE, line) = {~0u, ~0u, ~0u, ~0u};
+    t.copies.push_back({to, from});
+}
+
+static void finish_copies(Thread& t) {
+    for (auto [to, from] : t.copies) shared_at<Chunk>(t, to, WRITE, 0) = *(Chunk*)from;
+    t.copies.clear();
 }
 
 static float fma_down(float a, float b, float c) {
@@ -165,7 +214,7 @@ static void run_block(State (*kernel)(Thread&), int registers) {
         for (Thread& t : threads)
             require(t.state == threads[0].state && (t.state == ENDED || t.resume == threads[0].resume),
                     "only part of a block reached a barrier");
-        if (threads[0].state == ENDED) return;
+        if (threads[0].state == ENDED) return counts ? count_block() : void();
         block_votes = 0;
         for (Thread& t : threads) t.state = RUNNING, block_votes += t.offered[0];
     }
@@ -173,14 +222,15 @@ static void run_block(State (*kernel)(Thread&), int registers) {
 
 // Returns what went wrong, or null.
 static const char* launch(State (*kernel)(Thread&), int registers, u64 shared_bytes, const u32* shape,
-                          const u64* arguments, const u64* memory, int arrays) {
+                          const u64* arguments, const u64* memory, int arrays, u64* wanted) {
     static std::string fault;
+    counts = wanted, touched.clear();
     memcpy(nctaid, shape, sizeof nctaid), memcpy(ntid, shape + 3, sizeof ntid);
     params = arguments, ranges = memory, range_count = arrays, dynamic_size = shape[6];
     shared_size = shared_bytes + dynamic_size;
     try {
         require(shared_size <= SHARED_BYTES, "too much shared memory");
-        require(nctaid[0] && nctaid[1] - 1 < 65535 && nctaid[2] - 1 < 65535, "a grid out of range");
+        require(ntid[2] <= 64 && nctaid[0] && nctaid[1] - 1 < 65535 && nctaid[2] - 1 < 65535, "a grid out of range");
         for (ctaid[2] = 0; ctaid[2] < nctaid[2]; ctaid[2]++)
             for (ctaid[1] = 0; ctaid[1] < nctaid[1]; ctaid[1]++)
                 for (ctaid[0] = 0; ctaid[0] < nctaid[0]; ctaid[0]++) run_block(kernel, registers);

@@ -1,16 +1,17 @@
 """A stand-in for CuPy that is stricter than the real one, and runs kernels by executing their PTX.
 
 Its arrays wrap NumPy's without being them. They refuse to mix with host arrays or to turn into one
-unasked, only the listed functions work, `empty` is full of NaN, and every wait is counted.
+unasked, only the listed functions work, `empty` is full of NaN, and `device` has a record of
+every launch, upload and wait.
 """
 
-import ctypes
 import functools
 from types import SimpleNamespace
 
 import numpy as np
 
-from tests.kernels.ptx import compilers, execute
+from tests.kernels.ptx import compilers, cublas, execute
+from tests.kernels.ptx.device import Device
 
 __version__ = "stand-in"
 # With the keywords that they take. NumPy passes on others that CuPy's versions would refuse.
@@ -24,8 +25,20 @@ FUNCTIONS = {
     "zeros": set(),
     "zeros_like": set(),
 }
-METHODS = {"argmax", "astype", "copy", "max", "mean", "reshape", "sum", "swapaxes", "transpose"}
-waits = []
+METHODS = {
+    "argmax",
+    "astype",
+    "copy",
+    "max",
+    "mean",
+    "reshape",
+    "sum",
+    "swapaxes",
+    "transpose",
+    "view",
+    "ravel",
+}
+device = Device()
 
 
 def _unwrap(x):
@@ -41,13 +54,25 @@ def _wrap(x):
 
 
 def _apply(function, *args, **kwargs):
-    return _wrap(function(*_unwrap(args), **{key: _unwrap(x) for key, x in kwargs.items()}))
+    """Whatever is not a view takes a launch, and joining arrays takes one for each."""
+    args, kwargs = _unwrap(args), {key: _unwrap(x) for key, x in kwargs.items()}
+    inputs = [x for arg in args for x in (arg if isinstance(arg, list | tuple) else [arg])]
+    inputs = [x for x in [getattr(function, "__self__", 0), *inputs] if isinstance(x, np.ndarray)]
+    result = function(*args, **kwargs)
+    if not isinstance(result, list):
+        result, name = np.asarray(result), function.__name__
+        if "out" in kwargs or not (inputs and np.may_share_memory(result, inputs[0])):
+            for each in inputs[1:] if name in ("stack", "concatenate") else ():
+                device.note(name, [each[:0] if each.ndim else each])
+            device.note(name, [*inputs, result if "out" in kwargs else device.allocated(result)])
+    return _wrap(result)
 
 
 def _index(index):
     parts = [x._data if isinstance(x, ndarray) else x for x in np.index_exp[index]]
     if any(np.asarray(x).dtype == bool for x in parts):
-        waits.append("a boolean mask")
+        device.waits.append("a boolean mask")
+    device.uploads += [x.nbytes for x in np.index_exp[index] if isinstance(x, np.ndarray)]
     return tuple(parts)
 
 
@@ -59,8 +84,10 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         self._data = data
 
     def __getattr__(self, name):
-        if name in ("shape", "dtype", "size", "ndim", "nbytes", "itemsize"):
+        if name in ("shape", "dtype", "size", "ndim", "nbytes", "itemsize", "strides"):
             return getattr(self._data, name)
+        if name == "base":
+            return None if self._data.base is None else ndarray(self._data.base)
         if name in ("T", "mT"):
             return _wrap(getattr(self._data, name))
         if name in METHODS:
@@ -76,7 +103,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return SimpleNamespace(ptr=self._data.ctypes.data)
 
     def get(self):
-        waits.append("get")
+        device.waits.append("get")
         return self._data.copy()
 
     def tolist(self):
@@ -92,10 +119,17 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return len(self._data)
 
     def __getitem__(self, index):
-        return _wrap(self._data[_index(index)])
+        if all(isinstance(x, int | np.integer | slice) for x in np.index_exp[index]):
+            return ndarray(self._data[(*np.index_exp[index], ...)])  # a view, even of one number
+        result = np.asarray(self._data[_index(index)])
+        if not np.may_share_memory(result, self._data):
+            device.note("take", [result, result])
+        return ndarray(result)
 
     def __setitem__(self, index, value):
-        self._data[_index(index)] = _unwrap(value)
+        index = _index(index)
+        self._data[index] = _unwrap(value)
+        device.note("put", [self._data[index], _unwrap(value)])
 
     def __array__(self, *args, **kwargs):
         raise TypeError("a device array was implicitly converted to a host array")
@@ -123,88 +157,70 @@ class _Flags:
 def asarray(x, dtype=None):
     if isinstance(x, ndarray):
         return x if dtype in (None, x.dtype) else x.astype(dtype)
-    return ndarray(np.array(x, dtype))
+    device.uploads.append(np.asarray(x).nbytes)
+    return ndarray(device.allocated(np.array(x, dtype)))
 
 
 def empty(shape, dtype):
-    return ndarray(np.full(shape, np.nan, dtype))
+    x = device.allocated(np.zeros(shape, dtype))
+    if device.executes:
+        x.reshape(-1).view(np.uint8)[:] = 0xFF  # a NaN in every type
+    return ndarray(x)
 
 
 def zeros(shape, dtype):
-    return ndarray(np.zeros(shape, dtype))
+    device.note("memset", [x := device.allocated(np.zeros(shape, dtype))])
+    return ndarray(x)
 
 
-ascontiguousarray = functools.partial(_apply, np.ascontiguousarray)
-sqrt = functools.partial(_apply, np.sqrt)
+def ascontiguousarray(x, dtype=None):
+    return _apply(np.ascontiguousarray, x, dtype)
+
+
+def empty_like(x):
+    return empty(x.shape, x.dtype)
+
+
+def allclose(a, b):
+    return _apply(np.allclose, a, b)
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(total_bytes=lambda: device.held)
 
 
 class RawModule:
     def __init__(self, *, code, options):
         assert set(options) <= set(compilers.CUPY_OPTIONS)
-        self.ptx = compilers.cpp_to_ptx(code)
+        self.code = code
 
     def get_function(self, name):
         def run(grid, block, args):
             assert all(isinstance(sizes, tuple) for sizes in (grid, block, args))
-            execute.launch(self.ptx, name, grid, block, _unwrap(args))
+            device.note(name, args := _unwrap(args))
+            if device.executes:
+                execute.launch(compilers.cpp_to_ptx(self.code, device.sm), name, grid, block, args)
 
         return run
 
 
-def _gemm_ex(
-    handle,
-    turn_a,
-    turn_b,
-    m,
-    n,
-    k,
-    alpha,
-    a,
-    a_type,
-    lda,
-    b,
-    b_type,
-    ldb,
-    beta,
-    c,
-    c_type,
-    ldc,
-    compute,
-    algorithm,
-):
-    """C = alpha op(A) op(B) + beta C, on raw pointers to matrices that are stored by columns."""
+def RawKernel(code, name):
+    return RawModule(code=code, options=()).get_function(name)
 
-    def matrix(pointer, code, rows, columns, pitch, turned=False):
-        if turned:
-            return matrix(pointer, code, columns, rows, pitch).T
-        dtype = np.dtype({0: np.float32, 2: np.float16}[code])
-        assert pitch >= rows
-        memory = (ctypes.c_char * (dtype.itemsize * (pitch * (columns - 1) + rows))).from_address(
-            pointer
-        )
-        return np.ndarray(
-            (rows, columns), dtype, memory, strides=(dtype.itemsize, pitch * dtype.itemsize)
-        )
 
-    assert (a_type, c_type, compute, algorithm) == (b_type, 0, 68, -1)
-    alpha, beta = (ctypes.c_float.from_address(address).value for address in (alpha, beta))
-    a, b = matrix(a, a_type, m, k, lda, turn_a), matrix(b, b_type, k, n, ldb, turn_b)
-    c = matrix(c, c_type, m, n, ldc)
-    c[...] = alpha * (a.astype(np.float32) @ b.astype(np.float32)) + (beta * c if beta else 0)
+def _properties(number):
+    major, minor = divmod(device.sm, 10)
+    return {"name": b"executed PTX", "major": major, "minor": minor, "totalGlobalMem": 2**34}
 
 
 cuda = SimpleNamespace(
-    cublas=SimpleNamespace(
-        gemmEx=_gemm_ex, CUBLAS_OP_N=0, CUBLAS_OP_T=1, CUBLAS_COMPUTE_32F=68, CUBLAS_GEMM_DEFAULT=-1
-    ),
+    cublas=SimpleNamespace(gemmEx=functools.partial(cublas.gemm, device)),
     device=SimpleNamespace(get_cublas_handle=lambda: 1),
     runtime=SimpleNamespace(
-        CUDA_R_32F=0,
-        CUDA_R_16F=2,
         driverGetVersion=lambda: 13000,
-        deviceSynchronize=lambda: waits.append("deviceSynchronize"),
-        memGetInfo=lambda: (2**33, 2**33),
+        deviceSynchronize=lambda: device.waits.append("deviceSynchronize"),
+        memGetInfo=lambda: (2**34 - device.held, 2**34),
         getDevice=lambda: 0,
-        getDeviceProperties=lambda device: {"name": b"executed PTX"},
+        getDeviceProperties=_properties,
     ),
 )

@@ -10,6 +10,7 @@ EXPRESSIONS = {
     "mov": "{0}",
     "cvta.to.global": "{0}",
     "cvta.shared": "{0} + SHARED_WINDOW",
+    "cvta.to.shared": "{0} - SHARED_WINDOW",
     "cvta.local": "{0} + LOCAL_WINDOW",
     "cvta.const": "{0} + CONST_WINDOW",
     "add.rz": "add_towards_zero({0}, {1})",
@@ -32,6 +33,10 @@ EXPRESSIONS = {
     "shl": "{1} < 8 * sizeof({T}) ? {0} << {1} : 0",
     "shr": "{0} >> {1}",
     "bfi": "{1} & ~((1ull << {3}) - 1 << {2}) | ({0} & (1ull << {3}) - 1) << {2}",
+    "bfe": "{0} >> {1} & (1ull << {2}) - 1",
+    "shf.r.wrap": "((u64){1} << 32 | {0}) >> {2} % 32",
+    "shf.l.wrap": "((u64){1} << 32 | {0}) << {2} % 32 >> 32",
+    "prmt": "permuted({0}, {1}, {2})",
     "selp": "{2} ? {0} : {1}",
     "fma": "std::fma({0}, {1}, {2})",
     "fma.rm": "fma_down({0}, {1}, {2})",
@@ -78,13 +83,14 @@ TEMPLATE = """#include "runtime.hpp"
 static State kernel(Thread& t) {{
     u64* r = t.r;
     u32 lane = t.number % 32;
+    Chunk row;
     switch (t.resume) {{ {jumps} }}
     {body}
     return ENDED;
 }}
-extern "C" const char* run(u32* shape, u64* args, u64* memory, int arrays) {{
+extern "C" const char* run(u32* shape, u64* args, u64* memory, int arrays, u64* counts) {{
     constants = {{{constants}}};
-    return launch(kernel, {registers}, {shared}, shape, args, memory, arrays);
+    return launch(kernel, {registers}, {shared}, shape, args, memory, arrays, counts);
 }}
 """
 
@@ -113,6 +119,7 @@ class Translation:
             constants += values.split(",")
         self.symbols["__local_depot0"] = 0
         body = re.sub(r"(?m)^\s*[{}]\s*$", "", body)  # the scopes of temporary registers
+        body = re.sub(r"\{ \.reg \.b16 tmp;(.*); \}", r"\1;", body)
         lines = [self.statement(text.strip()) for text in body.replace(":\n", ":;").split(";")]
         jumps = "".join(f"case {n}: goto resume{n}; " for n in range(1, self.waits + 1))
         self.code = TEMPLATE.format(
@@ -128,7 +135,7 @@ class Translation:
             return f"{'t.' * (special[1] == 'tid')}{special[1]}[{'xyz'.index(special[2])}]"
         if operand in SPECIAL:
             return SPECIAL[operand]
-        if re.fullmatch(r"%((r|rd|rs|f|fd|p)\d+|temp|SPL?)", operand):
+        if re.fullmatch(r"%((r|rd|rs|f|fd|p)\d+|temp|SPL?)|tmp", operand):
             return f"r[{self.registers.setdefault(operand, len(self.registers))}]"
         if operand.startswith(("0f", "0d")):
             return f"0x{operand[2:]}"
@@ -144,7 +151,9 @@ class Translation:
 
     def wait(self, state, *offers, mask="-1", orders_memory=False):
         self.waits += 1
-        offered = "".join(f"t.offered[{i}] = {x}; " for i, x in enumerate([*offers, 0, 0][:3]))
+        offered = "".join(
+            f"t.offered[{i}] = {x}; " for i, x in enumerate([*offers, 0, 0][: max(len(offers), 2)])
+        )
         ordering = f"t.orders_memory = {orders_memory:d}; t.mask = {self.bits(mask)};"
         return f"{offered}{ordering} t.resume = {self.waits}; return {state}; resume{self.waits}:;"
 
@@ -197,13 +206,33 @@ class Translation:
                 return (
                     f"{{ {kind} old = {memory}; {memory} = {new}; {self.assign(to, kind, 'old')} }}"
                 )
-            case ["mma", "sync", "aligned", "m16n8k8", "row", "col", "f32", "f16", "f16", "f32"], _:
+            case ["mma", "sync", "aligned", shape, "row", "col", "f32", kind, _, "f32"], _:
+                halves = {"m16n8k8": 1, "m16n8k16": 2}[shape]
                 sums = (
-                    f"tensor_core(t.number % 32, {i}, {self.value(operands[7 + i], 'f32')})"
-                    for i in range(4)
+                    f"tensor_core<{kind}>(lane, {i}, {halves}, {self.value(c, 'f32')})"
+                    for i, c in enumerate(operands[-4:])
                 )
                 results = (self.assign(to, "f32", total) for to, total in zip(operands, sums))
-                return self.wait("AT_WARP", *map(self.bits, operands[4:7])) + "".join(results)
+                return self.wait("AT_WARP", *map(self.bits, operands[4:-4])) + "".join(results)
+            case ["ldmatrix", "sync", "aligned", "m8n8", "x4", *turned, "shared", "b16"], _:
+                row = f"row = {self.memory('shared', 'Chunk', operands[4], 'READ')}; "
+                waiting = self.wait("AT_WARP", *(f"row.at[{i}]" for i in range(4)))
+                squares = (f"from_square(lane, {i}, {len(turned)})" for i in range(4))
+                return row + waiting + "".join(map(self.assign, operands, ["u32"] * 4, squares))
+            case ["cp", "async", "cg", "shared", "global"], [to, place, "16"]:
+                return f"start_copy(t, {self.address(to)}, {self.address(place)});"
+            case ["cp", "async", "wait_all"], []:
+                return "finish_copies(t);"
+            case ["cvt", "f16x2" | "bf16x2" as pair, "f32"], [to, high, low]:
+                high, low = (f"raw<{pair[:-2]}>({self.value(x, 'f32')})" for x in (high, low))
+                return self.assign(to, "u32", f"{low} | {high} << 16")
+            case ["ld", *space, "v2" | "v4" as count, kind], [*tos, place]:
+                memory = self.memory("".join(space), f"Vector<{kind}, {count[1]}>", place, "READ")
+                loads = (self.load(to, kind, f"v.at[{i}]") for i, to in enumerate(tos))
+                return f"{{ auto v = {memory}; {''.join(loads)} }}"
+            case ["st", *space, "v2" | "v4" as count, kind], [place, *values]:
+                memory = self.memory("".join(space), f"Vector<{kind}, {count[1]}>", place, "WRITE")
+                return f"{memory} = {{{', '.join(self.value(x, kind) for x in values)}}};"
             case ["ld", "param", kind], [to, place]:
                 index = [name for _, name in self.parameters].index(place.strip("[]"))
                 return self.load(to, kind, f"as<{kind}>(params[{index}])")
@@ -228,6 +257,9 @@ class Translation:
                 return self.assign(
                     to, "pred", f"std::isunordered({self.value(a, kind)}, {self.value(b, kind)})"
                 )
+            case ["mov", "b32"], [low, high, whole] if re.fullmatch(r"%r\d+", whole):
+                halves = (low, self.bits(whole)), (high, f"{self.bits(whole)} >> 16")
+                return "".join(self.assign(to, "u16", half) for to, half in halves)
             case ["mov", "b32"], [to, low, high]:
                 return self.assign(to, "u32", f"{self.value(low, 'u16')} | {self.bits(high)} << 16")
             case ["cvt", "sat", "f32", "f32"], [to, value]:
@@ -255,10 +287,13 @@ class Translation:
     def load(self, to, kind, expression):
         return self.assign(to, "s64" if kind.startswith("s") else kind, expression)  # with its sign
 
+    def address(self, place):
+        return " + ".join(map(self.bits, place.strip("[]").split("+")))
+
     def memory(self, space, kind, place, how):
-        address = " + ".join(map(self.bits, place.strip("[]").split("+")))
+        address = self.address(place)
         return {
-            "global": f"global_at<{kind}>({address})",
+            "global": f"global_at<{kind}>(t, {address}, {how})",
             "shared": f"shared_at<{kind}>(t, {address}, {how})",
             "local": f"local_at<{kind}>(t, {address})",
             "const": f"const_at<{kind}>({address})",

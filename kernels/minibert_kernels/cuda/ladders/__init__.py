@@ -3,7 +3,8 @@
     with minibert.use(matmul=ladders.matmul_tiled, softmax=ladders.softmax_warp): ...
 
 They run on a GPU if there is one, and on the emulator if not. `as_matmul` and `as_softmax` make
-such an operation out of a kernel of your own.
+such an operation out of a kernel of your own. The matmul ladder's top three rungs, on the tensor
+cores, are C++ and need a GPU, so they are not in `RUNGS`.
 """
 
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from minibert_kernels.cuda.ladders.softmax import (
     softmax_thread,
     softmax_warp,
 )
+from minibert_kernels.cuda.ladders.tensor_cores import matmul_async, matmul_ldmatrix, matmul_mma
 
 __all__ = [
     "RUNGS",
@@ -31,7 +33,10 @@ __all__ = [
     "as_softmax",
     "attention_flash",
     "attention_separate",
+    "matmul_async",
     "matmul_coalesced",
+    "matmul_ldmatrix",
+    "matmul_mma",
     "matmul_naive",
     "matmul_registers",
     "matmul_tiled",

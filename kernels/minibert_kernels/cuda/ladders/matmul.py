@@ -2,6 +2,7 @@
 
 All four rungs do the same arithmetic. They differ in how often they go to global memory, which
 serves a warp's 32 threads in sectors of 32 bytes. A transposed matrix is only other strides.
+The ladder goes on to the tensor cores in source/matmul.cu.
 """
 
 from collections.abc import Callable

@@ -1,225 +1,195 @@
-// FlashAttention over packed sequences, forward and backward, with dropout.
+// FlashAttention-2 (Dao, 2023) over packed sequences, forward and backward, with dropout.
 //
-// A block owns OWN tokens of one head of one sequence, 16 to a warp, and the other tokens pass
-// through shared memory OTHER at a time. Every product is made of 16 x 8 pieces in the layout of
-// the tensor cores: lane (g, t) = (lane / 4, lane % 4) holds rows g and g + 8, at columns 2t and
-// 2t + 1. The host defines D (the head size, rounded up to a multiple of 8) and MIXED.
+// This is chapter 15's algorithm, on the tiles of matmul.cu's last rung. A block owns some tokens of one
+// head of one sequence, and the other tokens pass through shared memory in tiles. The scores of a tile
+// never leave the registers. The host defines the head size D, as 16, 32, 64 or 128; a block's WARPS,
+// so that its tiles fit in 48 kB; and FORWARD_ROWS, a warp's queries in the forward pass. With 32 and
+// not 16, each square of K and V that is loaded serves twice, but the registers must have room.
+//
+//     qkv, dqkv   (N, 3, A, D)     log_sums, deltas   (A, N)
+//     y, dy       (N, A, D)        keep               (A, N, word_count), from dropout.cu
+//
+// If y is null, wide_y takes its place, in float32. That moves more bytes, but where the values are much
+// alike, the backward pass takes the difference of nearly equal numbers, and y's rounding shows.
+//
+// Without dropout, word_count is 0, and `keep` is a single row of ones.
+//
+// Query i sees key j if i - before <= j <= i + after. So `after` is 0 for a causal mask, both are the
+// reach of a window, and both are huge for BERT. Tiles that are wholly out of sight are skipped.
 
-constexpr int OWN = 64, OTHER = 16, THREADS = OWN / 16 * WARP;
+#include "attention_block.cuh"
 
-#if MIXED
-typedef unsigned short Stored;  // the bits of a float16
-constexpr int PAD = 8;          // so that the eight rows of a piece start in different banks
-__device__ __forceinline__ Stored stored(float x) {
-    Stored half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(x));
-    return half;
-}
-__device__ __forceinline__ float rounded(float x) {
-    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(stored(x)));
-    return x;
-}
-#else
-typedef float Stored;
-constexpr int PAD = 4;
-__device__ __forceinline__ Stored stored(float x) { return x; }
-__device__ __forceinline__ float rounded(float x) { return x; }
-#endif
-constexpr int PITCH = D + PAD, WEIGHT_PITCH = OTHER + PAD;
+constexpr float LOG2_E = 1.4426950409f;  // the hardware has 2^x, and e^x = 2^(x log2 e)
 
-// c (16 x 8) += a (16 x K) times b (K x 8), where b[k][n] is at b[k * down + n * across].
-template <int K>
-__device__ __forceinline__ void multiply(
-    float (&c)[4], const Stored* a, int pitch, const Stored* b, int down, int across
+// `root` is 1 / sqrt(head size), and `scale` is dropout's 1 / (1 - rate). Scores are multiplied by `gain`,
+// which puts them in base 2. So a query's log_sum is chapter 15's lambda times log2(e).
+extern "C" __global__ void __launch_bounds__(THREADS, 2) attention(
+    Element* y, float* wide_y, float* log_sums, const Element* qkv, const int* starts, const int* lengths,
+    const unsigned* keep, int n, int word_count, int before, int after, float root, float scale
 ) {
-    int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
-#if MIXED
-#pragma unroll
-    for (int k = 2 * t; k < K + 2 * t; k += 8) {
-        unsigned upper = a[g * pitch + k] | (unsigned)a[g * pitch + k + 1] << 16;
-        unsigned lower = a[(g + 8) * pitch + k] | (unsigned)a[(g + 8) * pitch + k + 1] << 16;
-        unsigned right = b[k * down + g * across] | (unsigned)b[(k + 1) * down + g * across] << 16;
-        asm volatile(
-            "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-            : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-            : "r"(upper), "r"(lower), "r"(right));
-    }
-#else
-#pragma unroll 4
-    for (int k = 0; k < K; k++) {
-        float upper = a[g * pitch + k], lower = a[(g + 8) * pitch + k];
-        float left = b[k * down + 2 * t * across], right = b[k * down + (2 * t + 1) * across];
-        c[0] += upper * left, c[1] += upper * right, c[2] += lower * left, c[3] += lower * right;
-    }
-#endif
-}
+    // A T4 has less shared memory, and with smaller tiles two blocks can take turns on it.
+    constexpr int E = FORWARD_ROWS / 4, OTHER = (__CUDA_ARCH__ >= 800 ? 16 : 8) * WARPS;
+    __shared__ Tile<Block<E>::OWN, D> q;
+    __shared__ struct { Tile<OTHER, D> k, v; } buffers[2];
+    Block<E> block(starts, lengths);
+    if (block.top >= block.length) return;
+    int h = block.h;
+    float out[D / 8][E] = {}, gain = root * LOG2_E;
+    float peak[E / 2], total[E / 2] = {};  // element e is in the lane's row e / 2
+    UNROLLED(r, E / 2) peak[r] = LOWEST;
 
-// Where element e of a lane's piece lies: its row in the block, and its column.
-__device__ __forceinline__ int row_of(int e) { return threadIdx.x / WARP * 16 + threadIdx.x % WARP / 4 + e / 2 * 8; }
-__device__ __forceinline__ int column_of(int piece, int e) { return piece * 8 + threadIdx.x % 4 * 2 + e % 2; }
-#define EACH_ELEMENT(piece, e, columns) \
-    _Pragma("unroll") for (int piece = 0; piece < (columns) / 8; piece++) \
-    _Pragma("unroll") for (int e = 0; e < 4; e++)
+    const Element *keys = block.sequence(qkv + h, 3 * h), *values = block.sequence(qkv + 2 * h, 3 * h);
+    block.fetch(q, block.sequence(qkv, 3 * h), 3 * h, block.top);
+    auto fetch = [&](int buffer, int start) {
+        block.fetch(buffers[buffer].k, keys, 3 * h, start);
+        block.fetch(buffers[buffer].v, values, 3 * h, start);
+    };
+    Kept<E, OTHER> is_kept(keep, block, n, word_count);
+    block.each_tile<OTHER>(before, after, fetch, [&](int buffer, int start, bool is_edge) {
+        is_kept.read(start);
+        float s[OTHER / 8][E] = {}, higher[E / 2], shrink[E / 2];
+        compare(s, q, block.warp_top(), buffers[buffer].k);
+        if (is_edge) block.hide(s, start, before, after);
 
-// c += this warp's rows of `own`, times `other` transposed.
-__device__ __forceinline__ void compare(float (&c)[OTHER / 8][4], const Stored* own, const Stored* other) {
-#pragma unroll
-    for (int piece = 0; piece < OTHER / 8; piece++) {
-        multiply<D>(c[piece], own + threadIdx.x / WARP * 16 * PITCH, PITCH, other + piece * 8 * PITCH, 1, PITCH);
-    }
-}
-
-// c += weights times `other`. The weights go by way of this warp's rows of `scratch`.
-__device__ __forceinline__ void combine(
-    float (&c)[D / 8][4], const float (&weights)[OTHER / 8][4], Stored* scratch, const Stored* other
-) {
-    EACH_ELEMENT(piece, e, OTHER) scratch[row_of(e) * WEIGHT_PITCH + column_of(piece, e)] = stored(weights[piece][e]);
-    __syncwarp();
-#pragma unroll
-    for (int piece = 0; piece < D / 8; piece++) {
-        multiply<OTHER>(c[piece], scratch + threadIdx.x / WARP * 16 * WEIGHT_PITCH, WEIGHT_PITCH, other + piece * 8, PITCH, 1);
-    }
-    __syncwarp();
-}
-
-// Copy ROWS tokens from `start` on, with zeros past the sequence's end and past the head's.
-template <int ROWS>
-__device__ __forceinline__ void load(Stored* tile, const float* x, int pitch, int start, int length, int d) {
-    for (int at = threadIdx.x; at < ROWS * D; at += THREADS) {
-        int row = at / D, f = at % D;
-        bool real = start + row < length && f < d;
-        tile[row * PITCH + f] = stored(real ? x[(size_t)(start + row) * pitch + f] : 0.0f);
-    }
-}
-
-__device__ __forceinline__ void store(float* x, const float (&c)[D / 8][4], int pitch, int start, int length, int d) {
-    EACH_ELEMENT(piece, e, D) {
-        int row = start + row_of(e), f = column_of(piece, e);
-        if (row < length && f < d) x[(size_t)row * pitch + f] = c[piece][e];
-    }
-}
-
-// The grid is (sequence, head, tile). stats is (N, A, 3): each query's maximum, its sum, and later
-// the sum of dy * y, which equals that of weights * dweights in softmax's backward.
-extern "C" __global__ void __launch_bounds__(THREADS) attention(
-    float* y, float* stats, const float* qkv, const int* bounds, int d, int causal,
-    const unsigned* keys, unsigned threshold, float scale
-) {
-    __shared__ Stored q[OWN * PITCH], k[OTHER * PITCH], v[OTHER * PITCH], scratch[OWN * WEIGHT_PITCH];
-    int first = bounds[blockIdx.x], length = bounds[blockIdx.x + 1] - first, top = blockIdx.z * OWN;
-    int head = blockIdx.y, heads = gridDim.y, h = heads * d;
-    if (top >= length) return;
-    qkv += (size_t)first * 3 * h + head * d;
-    float root = rsqrtf((float)d), out[D / 8][4] = {}, peak[2] = {LOWEST, LOWEST}, total[2] = {};
-    unsigned key[2] = {};
-#pragma unroll
-    for (int r = 0; r < 2; r++) {
-        if (keys) key[r] = fold(keys[first + min(top + row_of(2 * r), length - 1)], head);
-    }
-    load<OWN>(q, qkv, 3 * h, top, length, d);
-    for (int start = 0; start < (causal ? min(length, top + OWN) : length); start += OTHER) {
-        load<OTHER>(k, qkv + h, 3 * h, start, length, d);
-        load<OTHER>(v, qkv + 2 * h, 3 * h, start, length, d);
-        __syncthreads();
-        float s[OTHER / 8][4] = {}, higher[2] = {peak[0], peak[1]}, shrink[2];
-        compare(s, q, k);
-        EACH_ELEMENT(piece, e, OTHER) {
-            int j = start + column_of(piece, e);
-            s[piece][e] = j < length && (!causal || j <= top + row_of(e)) ? s[piece][e] * root : LOWEST;
-            higher[e / 2] = fmaxf(higher[e / 2], s[piece][e]);
-        }
-#pragma unroll
-        for (int r = 0; r < 2; r++) {  // four lanes share a row
-            higher[r] = across_lanes<4, true>(higher[r]);
-            shrink[r] = __expf(peak[r] - higher[r]);
+        // The online softmax: when a row's maximum rises, all that was summed so far shrinks. The four
+        // lanes of a row must agree on its peak, but each keeps its own part of the total until the end.
+        UNROLLED(r, E / 2) higher[r] = s[0][2 * r];
+        EACH_ELEMENT(piece, e, OTHER) higher[e / 2] = fmaxf(higher[e / 2], s[piece][e]);
+        UNROLLED(r, E / 2) {
+            higher[r] = fmaxf(peak[r], across_lanes<4, true>(higher[r]) * gain);
+            shrink[r] = exp2f(peak[r] - higher[r]);
             peak[r] = higher[r];
             total[r] *= shrink[r];
         }
-        EACH_ELEMENT(piece, e, OTHER) {
-            float weight = __expf(s[piece][e] - peak[e / 2]);
-            total[e / 2] += weight;
-            s[piece][e] = weight * kept(key[e / 2], start + column_of(piece, e), threshold, 1.0f);
-        }
         EACH_ELEMENT(piece, e, D) out[piece][e] *= shrink[e / 2];
-        combine(out, s, scratch, v);
-        __syncthreads();
-    }
-#pragma unroll
-    for (int r = 0; r < 2; r++) {
-        total[r] = across_lanes<4>(total[r]);
-        size_t at = ((size_t)(first + top + row_of(2 * r)) * heads + head) * 3;
-        if (top + row_of(2 * r) < length && threadIdx.x % 4 == 0) stats[at] = peak[r], stats[at + 1] = total[r];
-    }
-    EACH_ELEMENT(piece, e, D) out[piece][e] *= scale / total[e / 2];
-    store(y + (size_t)first * h + head * d, out, h, top, length, d);
-}
-
-// A warp for each head of each token. dy is rounded as the products round it, because this sum is
-// taken away from theirs, and where one weight is near 1 the two must cancel.
-extern "C" __global__ void attention_means(float* stats, const float* dy, const float* y, int rows, int d) {
-    size_t row = ((size_t)blockIdx.x * blockDim.x + threadIdx.x) / WARP;
-    if (row >= rows) return;
-    float sum = 0.0f;
-    for (int f = threadIdx.x % WARP; f < d; f += WARP) sum += rounded(dy[row * d + f]) * y[row * d + f];
-    sum = across_lanes(sum);
-    if (threadIdx.x % WARP == 0) stats[row * 3 + 2] = sum;
-}
-
-// dQ sums over keys, and dK and dV over queries. So a block owns queries (with their dy) and visits
-// the keys (with their values), or the other way round, and no two blocks write to one place.
-template <bool OWN_KEYS>
-__device__ __forceinline__ void backward(
-    float* dqkv, const float* dy, const float* stats, const float* qkv, const int* bounds, int d,
-    int causal, const unsigned* keys, unsigned threshold, float scale
-) {
-    __shared__ Stored own1[OWN * PITCH], own2[OWN * PITCH], other1[OTHER * PITCH], other2[OTHER * PITCH];
-    __shared__ Stored scratch[OWN * WEIGHT_PITCH];
-    int first = bounds[blockIdx.x], length = bounds[blockIdx.x + 1] - first, top = blockIdx.z * OWN;
-    int head = blockIdx.y, heads = gridDim.y, h = heads * d;
-    if (top >= length) return;
-    qkv += (size_t)first * 3 * h + head * d;
-    dqkv += (size_t)first * 3 * h + head * d;
-    dy += (size_t)first * h + head * d;
-    float root = rsqrtf((float)d), grad[D / 8][4] = {}, dv[D / 8][4] = {};
-    load<OWN>(own1, OWN_KEYS ? qkv + h : qkv, 3 * h, top, length, d);
-    load<OWN>(own2, OWN_KEYS ? qkv + 2 * h : dy, OWN_KEYS ? 3 * h : h, top, length, d);
-    for (int start = 0; start < length; start += OTHER) {
-        load<OTHER>(other1, OWN_KEYS ? qkv : qkv + h, 3 * h, start, length, d);
-        load<OTHER>(other2, OWN_KEYS ? dy : qkv + 2 * h, OWN_KEYS ? h : 3 * h, start, length, d);
-        __syncthreads();
-        float weights[OTHER / 8][4] = {}, dscores[OTHER / 8][4] = {};
-        compare(weights, own1, other1);  // the scores, for now
-        compare(dscores, own2, other2);  // and the gradient of the dropped weights
         EACH_ELEMENT(piece, e, OTHER) {
-            int mine = top + row_of(e), theirs = start + column_of(piece, e);
-            int i = OWN_KEYS ? theirs : mine, j = OWN_KEYS ? mine : theirs;
-            float dropped = 0.0f, dscore = 0.0f;
-            if (i < length && j < length && (!causal || j <= i)) {
-                const float* stat = stats + ((size_t)(first + i) * heads + head) * 3;
-                float weight = __expf(weights[piece][e] * root - stat[0]) / stat[1];
-                dropped = weight * kept(keys ? fold(keys[first + i], head) : 0, j, threshold, scale);
-                dscore = (dropped * dscores[piece][e] - weight * stat[2]) * root;
-            }
-            weights[piece][e] = dropped, dscores[piece][e] = dscore;
+            float weight = exp2f(fmaf(s[piece][e], gain, -peak[e / 2]));
+            total[e / 2] += weight;  // dropout comes after the softmax
+            s[piece][e] = is_kept(piece, e) ? weight : 0.0f;
         }
-        combine(grad, dscores, scratch, other1);
-        if (OWN_KEYS) combine(dv, weights, scratch, other2);
-        __syncthreads();
+        combine(out, s, buffers[buffer].v);
+    });
+
+    UNROLLED(r, E / 2) {
+        total[r] = across_lanes<4>(total[r]);
+        if (block.speaks_for(2 * r)) log_sums[block.by_head(block.token(2 * r), n)] = peak[r] + log2f(total[r]);
+        total[r] = scale / total[r];
     }
-    store(OWN_KEYS ? dqkv + h : dqkv, grad, 3 * h, top, length, d);
-    if (OWN_KEYS) store(dqkv + 2 * h, dv, 3 * h, top, length, d);
+    EACH_ELEMENT(piece, e, D) out[piece][e] *= total[e / 2];
+    if (y) return block.write(y, h, out, q);
+    EACH_ELEMENT(piece, e, D) {
+        if (block.top + block.row(e) < block.length) wide_y[block.place(block.token(e), h) + 8 * piece + column_in_piece(e)] = out[piece][e];
+    }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) attention_dq(
-    float* dqkv, const float* dy, const float* stats, const float* qkv, const int* bounds, int d,
-    int causal, const unsigned* keys, unsigned threshold, float scale
+// The backward pass works out each weight again, as P = 2^(score * gain - log_sum). Softmax's backward
+// is dS = P (dP - delta), where a query's delta, the sum of P dP, equals the sum of dy * y.
+//
+// dQ sums over keys, and dK and dV over queries. So in the first kernel a block owns queries, and in
+// the second it owns keys, and no two blocks write to one place.
+constexpr int E = 4, OWN = Block<E>::OWN, OTHER = OWN / 2;
+
+extern "C" __global__ void __launch_bounds__(THREADS, 2) attention_dq(
+    Element* dqkv, float* sums, float* deltas, const Element* dy, const Element* y, const float* wide_y,
+    const float* log_sums, const Element* qkv, const int* starts, const int* lengths,
+    const unsigned* keep, int n, int word_count, int before, int after, float root, float scale
 ) {
-    backward<false>(dqkv, dy, stats, qkv, bounds, d, causal, keys, threshold, scale);
+    __shared__ Tile<OWN, D> q, dy_tile;
+    __shared__ struct { Tile<OTHER, D> k, v; } buffers[2];
+    Block<E> block(starts, lengths);
+    // A block beyond the end has no tokens, but it must still write zeros to its rows of `sums`.
+    if (block.top >= block.length) return block.sum_columns(sums, 0, q);
+    int h = block.h;
+    float dq[D / 8][E] = {}, log_sum[2], delta[2] = {}, gain = root * LOG2_E;
+
+    const Element *keys = block.sequence(qkv + h, 3 * h), *values = block.sequence(qkv + 2 * h, 3 * h);
+    block.fetch(q, block.sequence(qkv, 3 * h), 3 * h, block.top);
+    block.fetch(dy_tile, block.sequence(dy, h), h, block.top);
+    UNROLLED(r, E / 2) {
+        int i = block.token(2 * r);
+        for (int f = lane() % 4 * 8; f < D; f += 32) {  // four lanes share a row
+            size_t at = block.place(i, h) + f;
+            Eight a = load(dy + at), b = y ? load(y + at) : load(wide_y + at);
+            UNROLLED(p, 8) delta[r] += a[p] * b[p];
+        }
+        delta[r] = across_lanes<4>(delta[r]), log_sum[r] = log_sums[block.by_head(i, n)];
+        if (block.speaks_for(2 * r)) deltas[block.by_head(i, n)] = delta[r];
+    }
+    auto fetch = [&](int buffer, int start) {
+        block.fetch(buffers[buffer].k, keys, 3 * h, start);
+        block.fetch(buffers[buffer].v, values, 3 * h, start);
+    };
+    Kept<E, OTHER> is_kept(keep, block, n, word_count);
+    block.each_tile<OTHER>(before, after, fetch, [&](int buffer, int start, bool is_edge) {
+        is_kept.read(start);
+        float s[OTHER / 8][E] = {}, dp[OTHER / 8][E] = {};
+        compare(s, q, block.warp_top(), buffers[buffer].k);
+        if (is_edge) block.hide(s, start, before, after);
+        compare(dp, dy_tile, block.warp_top(), buffers[buffer].v);
+        EACH_ELEMENT(piece, e, OTHER) {
+            float weight = exp2f(fmaf(s[piece][e], gain, -log_sum[e / 2]));
+            s[piece][e] = weight * ((is_kept(piece, e) ? scale : 0.0f) * dp[piece][e] - delta[e / 2]);  // dS
+        }
+        combine(dq, s, buffers[buffer].k);
+    });
+
+    EACH_ELEMENT(piece, e, D) dq[piece][e] *= root;
+    block.write(dqkv, 3 * h, dq, q);
+    block.sum_columns(sums, 0, q);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) attention_dkv(
-    float* dqkv, const float* dy, const float* stats, const float* qkv, const int* bounds, int d,
-    int causal, const unsigned* keys, unsigned threshold, float scale
+// Here everything is transposed: a row of a piece is a key, and a column is a query. Key j is seen by
+// the queries from j - after to j + before, so those two change places as well.
+extern "C" __global__ void __launch_bounds__(THREADS, 2) attention_dkv(
+    Element* dqkv, float* sums, const float* deltas, const Element* dy, const float* log_sums,
+    const Element* qkv, const int* starts, const int* lengths,
+    const unsigned* keep, int n, int word_count, int before, int after, float root, float scale
 ) {
-    backward<true>(dqkv, dy, stats, qkv, bounds, d, causal, keys, threshold, scale);
+    __shared__ Tile<OWN, D> k, v;
+    __shared__ struct { Tile<OTHER, D> q, dy; } buffers[2];
+    Block<E> block(starts, lengths);
+    if (block.top >= block.length) return block.sum_columns(sums, 1, k), block.sum_columns(sums, 2, v);
+    int h = block.h, first_key = block.top + block.warp_top();
+    float dk[D / 8][E] = {}, dv[D / 8][E] = {}, gain = root * LOG2_E;
+
+    size_t first_query = block.by_head(0, n);
+    log_sums = settled(log_sums + first_query), deltas = settled(deltas + first_query);
+    keep = settled(keep + first_query * word_count + first_key / 32);
+    const Element *queries = block.sequence(qkv, 3 * h), *dys = block.sequence(dy, h);
+    block.fetch(k, queries + h, 3 * h, block.top);
+    block.fetch(v, queries + 2 * h, 3 * h, block.top);
+    auto fetch = [&](int buffer, int start) {
+        block.fetch(buffers[buffer].q, queries, 3 * h, start);
+        block.fetch(buffers[buffer].dy, dys, h, start);
+    };
+    block.each_tile<OTHER>(after, before, fetch, [&](int buffer, int start, bool is_edge) {
+        // Lane l reads what belongs to the tile's query l, and hands it out below by shuffles.
+        unsigned query = min(start + (int)lane(), block.length - 1);
+        float own_log_sum = log_sums[query], own_delta = deltas[query];
+        unsigned own_word = keep[query * word_count];
+
+        float s[OTHER / 8][E] = {}, dp[OTHER / 8][E] = {};
+        compare(s, k, block.warp_top(), buffers[buffer].q);
+        if (is_edge) block.hide(s, start, after, before);
+        compare(dp, v, block.warp_top(), buffers[buffer].dy);
+        UNROLLED(piece, OTHER / 8) UNROLLED(c, 2) {
+            int column = 8 * piece + column_in_piece(c);
+            float log_sum = __shfl_sync(ALL_LANES, own_log_sum, column), delta = __shfl_sync(ALL_LANES, own_delta, column);
+            unsigned word = __shfl_sync(ALL_LANES, own_word, column);
+            UNROLLED(r, E / 2) {
+                int e = 2 * r + c;
+                float weight = exp2f(fmaf(s[piece][e], gain, -log_sum));
+                float factor = word & 1u << (first_key % 32 + row_in_piece(e)) ? scale : 0.0f;
+                s[piece][e] = weight * factor;                            // the weights after dropout
+                dp[piece][e] = weight * (factor * dp[piece][e] - delta);  // dS
+            }
+        }
+        combine(dv, s, buffers[buffer].dy);
+        combine(dk, dp, buffers[buffer].q);
+    });
+
+    EACH_ELEMENT(piece, e, D) dk[piece][e] *= root;
+    block.write(dqkv + h, 3 * h, dk, k);
+    block.write(dqkv + 2 * h, 3 * h, dv, v);
+    block.sum_columns(sums, 1, k), block.sum_columns(sums, 2, v);
 }

@@ -1,21 +1,11 @@
-// Kernels in which a block takes one row of an (m, n) matrix.
+// The float32 kernels in which a block takes one row of an (m, n) matrix, of any width.
 
-// A row's maximum, and the sum of exp(x - maximum), in one pass.
-__device__ __forceinline__ void normaliser(const float* x, int n, float& peak, float& total) {
-    float own_peak = LOWEST, own_total = 0.0f;
-    EACH_COLUMN(j, n) {
-        float higher = fmaxf(own_peak, x[j]);
-        own_total = own_total * __expf(own_peak - higher) + __expf(x[j] - higher);
-        own_peak = higher;
-    }
-    peak = across_block<true>(own_peak);
-    total = across_block(own_total * __expf(own_peak - peak));
-}
+#include "common.cuh"
 
 extern "C" __global__ void softmax(float* y, const float* x, int n) {
     size_t row = (size_t)blockIdx.x * n;
     float peak, total;
-    normaliser(x + row, n, peak, total);
+    normaliser(x + row, nullptr, n, peak, total);
     EACH_COLUMN(j, n) y[row + j] = __expf(x[row + j] - peak) / total;
 }
 
@@ -25,21 +15,6 @@ extern "C" __global__ void softmax_backward(float* dx, const float* dy, const fl
     EACH_COLUMN(j, n) mean += dy[row + j] * y[row + j];
     mean = across_block(mean);
     EACH_COLUMN(j, n) dx[row + j] = y[row + j] * (dy[row + j] - mean);
-}
-
-// Each row's loss and its gradient, both already multiplied by `weight`.
-extern "C" __global__ void cross_entropy(
-    float* losses, float* dlogits, const float* logits, const int* targets, float weight, int n
-) {
-    size_t row = (size_t)blockIdx.x * n;
-    int target = targets[blockIdx.x];
-    float peak, total;
-    normaliser(logits + row, n, peak, total);
-    if (threadIdx.x == 0) losses[blockIdx.x] = weight * (logf(total) + (peak - logits[row + target]));
-    EACH_COLUMN(j, n) {
-        float probability = __expf(logits[row + j] - peak) / total;
-        dlogits[row + j] = weight * (probability - (j == target ? 1.0f : 0.0f));
-    }
 }
 
 extern "C" __global__ void dropout(
@@ -94,18 +69,6 @@ extern "C" __global__ void layer_norm_backward(
     }
 }
 
-// The normal distribution's cdf and pdf, or GELU's tanh approximation of them.
-__device__ __forceinline__ void normal(float x, int approximate, float& cdf, float& pdf) {
-    if (approximate) {
-        float t = tanhf(0.7978845608f * x * (1.0f + 0.044715f * x * x));
-        cdf = 0.5f * (1.0f + t);
-        pdf = 0.5f * (1.0f - t * t) * 0.7978845608f * (1.0f + 3.0f * 0.044715f * x * x);
-    } else {
-        cdf = 0.5f * (1.0f + erff(0.7071067812f * x));
-        pdf = 0.3989422804f * __expf(-0.5f * x * x);
-    }
-}
-
 // GELU(x + bias); or, given dy, the gradient of x.
 extern "C" __global__ void bias_gelu(
     float* out, const float* dy, const float* x, const float* bias, int approximate, int n
@@ -118,39 +81,37 @@ extern "C" __global__ void bias_gelu(
     }
 }
 
+// tanh(x); or, given dy, the gradient of x.
+extern "C" __global__ void squash(float* out, const float* dy, const float* x, int n) {
+    size_t row = (size_t)blockIdx.x * n;
+    EACH_COLUMN(j, n) {
+        float y = tanhf(x[row + j]);
+        out[row + j] = dy ? dy[row + j] * (1.0f - y * y) : y;
+    }
+}
+
+extern "C" __global__ void add_bias(float* y, const float* bias, int n) {
+    EACH_COLUMN(j, n) y[(size_t)blockIdx.x * n + j] += bias[j];
+}
+
 extern "C" __global__ void gather(float* y, const float* table, const int* ids, int n) {
     EACH_COLUMN(j, n) y[(size_t)blockIdx.x * n + j] = table[(size_t)ids[blockIdx.x] * n + j];
 }
 
-// Block b adds the rows order[starts[b]] to order[starts[b + 1] - 1] of dy, which all have the id
-// ids[b]. Atomics would be simpler, but their order, and so their rounding, changes from run to run.
+// Block b adds the rows order[starts[b]] to order[starts[b + 1] - 1] of dy, which all have one id, to
+// that id's row of the table. It takes 32 columns at a time, and its warps share out the rows.
+// Atomics would be simpler, but their order, and so their rounding, changes from run to run.
 extern "C" __global__ void scatter_add(
-    float* table, const float* dy, const int* ids, const int* starts, const int* order, int n
+    float* table, const float* dy, const int* ids, const int* order, const int* starts, int n
 ) {
-    int j = blockIdx.y * blockDim.x + threadIdx.x;
-    if (j >= n) return;
-    float sum = 0.0f;
-    for (int i = starts[blockIdx.x]; i < starts[blockIdx.x + 1]; i++) sum += dy[(size_t)order[i] * n + j];
-    table[(size_t)ids[blockIdx.x] * n + j] += sum;
-}
-
-// sums[j] += the sum over i of x[i, j], or of x[i, j] * factors[i, j]: the gradient of a bias or of
-// gamma. A block takes 32 columns, and its warps share out the rows.
-extern "C" __global__ void column_sums(
-    float* sums, const float* x, const float* factors, int m, int n
-) {
-    __shared__ float partial[WARP][WARP];
-    int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, warps = blockDim.x / WARP;
-    int j = blockIdx.x * WARP + lane;
-    float sum = 0.0f;
-    for (int i = warp; i < m && j < n; i += warps) {
-        size_t at = (size_t)i * n + j;
-        sum += factors ? x[at] * factors[at] : x[at];
-    }
-    partial[warp][lane] = sum;
-    __syncthreads();
-    if (warp == 0 && j < n) {
-        for (int other = 1; other < warps; other++) sum += partial[other][lane];
-        sums[j] += sum;
+    int first = starts[blockIdx.x], stop = starts[blockIdx.x + 1];
+    float* row = table + (size_t)ids[order[first]] * n;
+    for (int left = blockIdx.y * WARP; left < n; left += gridDim.y * WARP) {
+        int j = left + threadIdx.x;
+        float sum = 0.0f;
+#pragma unroll 4
+        for (int i = first + threadIdx.y; i < stop && j < n; i += blockDim.y) sum += dy[(size_t)order[i] * n + j];
+        sum = down_block(sum);
+        if (threadIdx.y == 0 && j < n) row[j] += sum;
     }
 }
