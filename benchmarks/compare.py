@@ -3,7 +3,8 @@
     python benchmarks/compare.py [--only WORD] [--rounds N] [--write]
     python benchmarks/compare.py --backend cuda [--precision mixed]
 
-Needs the `peers` extra, the sst2 data set, and an otherwise idle machine.
+Needs the `peers` extra, the sst2 data set, and an otherwise idle machine. On a GPU, gpu.py also
+races torch.compile, and needs no download.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from report import Row, table, write_docs
 
 import minibert
 import minibert_kernels
+from minibert.backends import backend_named
 from minibert_kernels.cpu.machine import THREADS
 
 CONTENDERS = str(Path(__file__).with_name("contenders.py"))
@@ -62,6 +64,7 @@ def jobs_for(
     rng, train = np.random.default_rng(0), name.startswith("Train")
     job = {"model": folder, "train": train, "threads": THREADS}
     job |= {"backend": args.backend, "precision": args.precision}
+    job["rounding"] = backend_named(args.backend).rounding(args.precision)
     with_onnx = not train and args.backend == "cpu" and "ModernBERT" not in name
     if isinstance(shape, tuple):
         job["ids"] = [rng.integers(1000, 30000, shape).tolist()]

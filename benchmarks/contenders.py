@@ -21,6 +21,7 @@ RATE = 2e-5
 
 def minibert_contender(job: Job) -> Contender:
     import minibert
+    from minibert.backends import backend_named, to_host
 
     model = minibert.load(job["model"], backend=job["backend"])
     chosen = partial(minibert.use, job["backend"], precision=job["precision"])
@@ -32,9 +33,10 @@ def minibert_contender(job: Job) -> Contender:
         def infer() -> Any:
             with chosen():
                 y, _ = model.encode(minibert.Batch.pack(encodings[0], inference=True))
-            return y.get() if job["backend"] == "cuda" else y  # which waits for the GPU
+            backend_named(job["backend"]).synchronize()
+            return y
 
-        return lambda: infer()[:, :16].ravel().tolist(), infer
+        return lambda: to_host(infer())[:, :16].ravel().tolist(), infer
 
     with chosen():
         task, optimizer = minibert.Task.of(model), minibert.AdamW(model.parameters)
@@ -68,7 +70,9 @@ def torch_contender(job: Job) -> Contender:
     model = getattr(transformers, kind).from_pretrained(job["model"], attn_implementation="sdpa")
     device, mixed = job["backend"], job["precision"] == "mixed"
     model.to(device)
-    autocast = partial(torch.autocast, device, torch.float16, enabled=mixed)
+    rounding = job["rounding"] if mixed else "bfloat16"  # the same 16 bits as ours
+    autocast = partial(torch.autocast, device, getattr(torch, rounding), enabled=mixed)
+    fast = torch.compile(model) if job.get("compile") else model
     padded = [
         torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, batch)), batch_first=True).to(device)
         for batch in job["ids"]
@@ -78,7 +82,10 @@ def torch_contender(job: Job) -> Contender:
 
         def infer() -> Any:
             with torch.inference_mode(), autocast():
-                return model(padded[0]).last_hidden_state.cpu()
+                y = fast(padded[0]).last_hidden_state
+            if device == "cuda":
+                torch.cuda.synchronize()
+            return y
 
         return lambda: infer()[..., :16].ravel().tolist(), infer
 
@@ -87,12 +94,15 @@ def torch_contender(job: Job) -> Contender:
         for decay, rate in ((True, 0.01), (False, 0.0))
     ]
     optimizer = torch.optim.AdamW(groups, lr=RATE, eps=1e-6, fused=True)
-    batches = list(zip(padded, torch.tensor(job["labels"], device=device)))
-    scaler = torch.amp.GradScaler(device, init_scale=2.0**10, enabled=mixed)
+    masks = [None if ids.all() else ids != 0 for ids in padded]  # with none, attention is faster
+    batches = list(zip(padded, masks, torch.tensor(job["labels"], device=device)))
+    scaler = torch.amp.GradScaler(device, init_scale=2.0**10, enabled=rounding == "float16")
 
-    def step(ids: Any, labels: Any, dropout: bool) -> list[float]:
-        with autocast():
-            loss = model.train(dropout)(ids, attention_mask=ids != 0, labels=labels).loss
+    def step(ids: Any, mask: Any, labels: Any, dropout: bool) -> list[float]:
+        if model.training != dropout:
+            model.train(dropout)
+        with autocast():  # only what is timed is compiled
+            loss = (fast if dropout else model)(ids, attention_mask=mask, labels=labels).loss
         scaler.scale(loss).backward()
         scaler.unscale_(optimizer)
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)

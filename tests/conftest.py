@@ -6,6 +6,8 @@ import minibert
 from minibert.architectures.architecture import ARCHITECTURES
 from tests.helpers import small_pretrained
 
+ON_A_GPU = "test_cuda.py", "test_gpu_command.py"
+
 
 def pytest_configure(config):
     if config.option.markexpr != "gpu":
@@ -19,7 +21,7 @@ def pytest_configure(config):
 
 def pytest_ignore_collect(collection_path, config):
     """A GPU machine need not have what the other tests import."""
-    is_other = collection_path.suffix == ".py" and collection_path.name != "test_cuda.py"
+    is_other = collection_path.suffix == ".py" and collection_path.name not in ON_A_GPU
     return True if config.option.markexpr == "gpu" and is_other else None
 
 
