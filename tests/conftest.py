@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 
@@ -6,7 +7,7 @@ import minibert
 from minibert.architectures.architecture import ARCHITECTURES
 from tests.helpers import small_pretrained
 
-ON_A_GPU = "test_cuda.py", "test_gpu_command.py"
+ON_A_GPU = "test_cuda.py", "test_on_cuda.py", "test_gpu_command.py"
 
 
 def pytest_configure(config):
@@ -46,6 +47,20 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def model(folder):
     return minibert.load(folder)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("ptx", "gpu")],
+)
+def device(request):
+    """A pretend GPU, which executes the kernels' PTX on the CPU; or a real one."""
+    from minibert_kernels import gpu
+    from tests.kernels.ptx.machine import pretend_gpu
+
+    with pretend_gpu() if request.param == "ptx" else nullcontext():
+        assert gpu.has_gpu(), "Numba finds no GPU"
+        yield
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from minibert.messages import MinibertError, listed, log
+from minibert.swapping import Choice, choosing
 
 if TYPE_CHECKING:
     from minibert_kernels.backend import Backend
@@ -20,9 +21,7 @@ BACKENDS = {
 _DEVICES, _HOST = ("cuda",), "cpu"  # "auto" takes the first of these that works
 # A device's first use of a precision calls these with both names. They raise at a wrong answer.
 FIRST_USE_CHECKS: list[Callable[[str, str], None]] = []
-_checked: dict[
-    tuple[str, str], str
-] = {}  # for each backend and precision, what is wrong, if anything
+_checked: dict[tuple[str, str], str] = {}  # what they found wrong, if anything
 _loaded: dict[str, "Backend"] = {}
 _broken: dict[str, str] = {}  # what is there and does not work, with the reason
 _warned: set[str] = set()
@@ -56,8 +55,9 @@ def _first_use_problem(backend: "Backend", precision: str) -> str:
     if backend.on_device and key not in _checked:
         _checked[key] = ""  # the checks use the backend, so it must count as checked already
         try:
-            for check in FIRST_USE_CHECKS:
-                check(*key)
+            with choosing(Choice()):  # without the user's replacements
+                for check in FIRST_USE_CHECKS:
+                    check(*key)
         except Exception as error:
             _checked[key] = backend.explain(error)
     return _checked.get(key, "")

@@ -100,6 +100,7 @@ def test_a_small_gradient_is_judged_by_its_own_size(precision, wrong, monkeypatc
     for factor in 1, wrong:
         table = {"attention": partial(attention, factor)}
         monkeypatch.setattr(cpu.Cpu, "kernels", {"float32": table, "mixed": table})
+        monkeypatch.setattr(cpu.Cpu, "rounding", lambda _, name: name.replace("mixed", "float16"))
         with minibert.use("cpu", precision=precision):
             reports.append(check_case(case, "cpu"))
     assert reports[0] and not reports[1]

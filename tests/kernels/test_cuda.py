@@ -1,7 +1,6 @@
 """One suite for the executed PTX (pytest -m ptx) and for a real GPU (pytest -m gpu)."""
 
 import json
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +15,6 @@ from minibert.gradcheck.cases import Case, Sizes
 from minibert.gradcheck.conformance import check_case
 from minibert.gradcheck.model_cases import CONFIG, TOKENIZER, all_states, wide_model
 from minibert.views import move
-from minibert_kernels import gpu
 from minibert_kernels.cuda import ladders
 from minibert_kernels.cuda.ladders import tensor_cores
 from tests.helpers import TASKS, assert_close, small_pretrained, tuned
@@ -25,16 +23,7 @@ from tests.kernels.shared import EVERY_LOSS, EVERY_RUNG, assert_rung_conforms, l
 PRECISIONS = pytest.mark.parametrize(
     ("precision", "tolerance"), [("float32", 1e-4), ("float16", 1e-2)]
 )
-DEVICES = [pytest.param("ptx", marks=pytest.mark.ptx), pytest.param("gpu", marks=pytest.mark.gpu)]
-
-
-@pytest.fixture(scope="module", autouse=True, params=DEVICES)
-def device(request):
-    from tests.kernels.ptx.machine import pretend_gpu
-
-    with pretend_gpu() if request.param == "ptx" else nullcontext():
-        assert gpu.has_gpu(), "Numba finds no GPU"
-        yield
+pytestmark = pytest.mark.usefixtures("device")
 
 
 @PRECISIONS

@@ -234,7 +234,8 @@ def test_a_precision_has_a_first_use_of_its_own(monkeypatch):
     gemm = strict_cupy.cuda.cublas.gemmEx
     only_float32 = lambda *args: gemm(*args) if args[8] == 0 else None  # noqa: E731
     monkeypatch.setattr(strict_cupy.cuda.cublas, "gemmEx", only_float32)
-    with machine.pretend_cupy(), minibert.use("cuda"):
+    broken = minibert.use(gelu=lambda x: 1 / 0)  # which must play no part in the check
+    with machine.pretend_cupy(), broken, minibert.use("cuda"):
         for _ in range(2):
             with pytest.raises(MinibertError, match=r"mixed: its first use failed.*FAILED"):
                 minibert.use(precision="mixed").__enter__()

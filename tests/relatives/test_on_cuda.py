@@ -1,4 +1,4 @@
-"""The relatives on the cuda backend, with its kernels' PTX executed on the CPU."""
+"""The relatives on the cuda backend, as executed PTX (pytest -m ptx) or on a GPU (-m gpu)."""
 
 from dataclasses import replace
 
@@ -8,18 +8,10 @@ import minibert
 from minibert.gradcheck.model_cases import CONFIG, EXAMPLES, TOKENIZER, small_model
 from tests.helpers import assert_close
 
-pytestmark = pytest.mark.ptx
+pytestmark = pytest.mark.usefixtures("device")
 SETTINGS = minibert.Settings(
     steps=3, batch_size=3, lr=0.02, warmup=0, accumulate=2, layer_decay=0.8
 )
-
-
-@pytest.fixture(scope="module", autouse=True)
-def device():
-    from tests.kernels.ptx.machine import pretend_gpu
-
-    with pretend_gpu():
-        yield
 
 
 def assert_same_on_cuda(run, precision="float32", tolerance=1e-4):
@@ -31,7 +23,7 @@ def assert_same_on_cuda(run, precision="float32", tolerance=1e-4):
         assert_close(losses(), wanted, tolerance)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("mixed", 2e-2)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("float16", 2e-2)])
 @pytest.mark.parametrize("architecture", ["word2vec", "elmo", "gpt", "albert", "modernbert"])
 def test_pretraining_then_fine_tuning(architecture, precision, tolerance, tmp_path):
     (tmp_path / "text").write_bytes(b"a b c d\n\ne f g\n\nh ha c\n\nd d a")
@@ -48,7 +40,7 @@ def test_pretraining_then_fine_tuning(architecture, precision, tolerance, tmp_pa
     assert_same_on_cuda(run, precision, tolerance)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("mixed", 2e-2)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("float16", 2e-2)])
 def test_the_laptop_recipe_with_muon_and_the_best_weights(precision, tolerance, tmp_path):
     (tmp_path / "text").write_bytes(b"a b c d\n\ne f g\n\nh ha c\n\nd d a")
     settings = replace(SETTINGS, eval_every=2, keep_best=True)
