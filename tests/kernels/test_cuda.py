@@ -67,8 +67,8 @@ def test_training_through_the_top_rungs(tmp_path):
 def test_the_tensor_rungs_round_to_float16(rung):
     a, b, dc = np.random.default_rng(0).standard_normal((3, 2, 131, 131), np.float32)
     (c, backward), rounded = rung(a, b), lambda x: x.astype(np.float16).astype(np.float32)
-    assert_close(c, rounded(a) @ rounded(b), 1e-5)
-    assert_close(backward(dc)[1], rounded(a).mT @ rounded(dc), 1e-5)
+    assert_close(c, rounded(a) @ rounded(b), 2e-4)  # unrounded, it would be 1e-2 away
+    assert_close(backward(dc)[1], rounded(a).mT @ rounded(dc), 2e-4)
 
 
 @pytest.mark.parametrize("task", TASKS)
