@@ -58,6 +58,11 @@ def book(rehearse: bool) -> Iterator[Row]:
                 if not any(sign in cell for sign in EMULATORS_OWN):
                     yield _tried(f"chapter {chapter}, cell {number}", partial(exec, cell, names))
         yield Row("chapter 16 took the GPU's branches", names.get("GPU") is True)
+    if rehearse:  # which keeps a list of the kernels that were compiled
+        from tests.kernels.ptx import compilers, machine
+
+        is_narrow = [".f64" not in compilers.numba_to_ptx(*each) for each in machine.launched]
+        yield Row("no kernel computes in float64", all(is_narrow), f"of {len(is_narrow)}")
 
 
 class _OnTheGpu:

@@ -1,6 +1,7 @@
 """NVIDIA's compilers, which need no GPU: NVRTC for C++, NVVM through Numba, and ptxas."""
 
 import functools
+import hashlib
 import re
 import subprocess
 import tempfile
@@ -8,7 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+from minibert.data.files import write_text
 from minibert_kernels import gpu
+from tests.kernels.ptx.execute import BUILDS
 
 # What CuPy adds to the options that it is given.
 CUPY_OPTIONS = ("--std=c++17", "-ftz=true", "--device-as-default-execution-space")
@@ -16,8 +19,18 @@ CUPY_OPTIONS = ("--std=c++17", "-ftz=true", "--device-as-default-execution-space
 
 @functools.cache
 def cpp_to_ptx(code, sm=75):
+    """Kept on the disk, because each stage of a rehearsal is a process that wants the same ones."""
     from cuda.bindings import nvrtc
 
+    key = repr((code, sm, CUPY_OPTIONS, nvrtc.nvrtcVersion()[1:]))
+    file = BUILDS / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.ptx"
+    if not file.exists():
+        BUILDS.mkdir(parents=True, exist_ok=True)
+        write_text(file, _compiled(nvrtc, code, sm))
+    return file.read_text(encoding="utf-8")
+
+
+def _compiled(nvrtc, code, sm):
     def text(size_of, get):
         buffer = b" " * size_of(program)[1]
         get(program, buffer)
