@@ -1,6 +1,7 @@
 """Time minibert against transformers + torch and ONNX Runtime, for docs/performance.md.
 
     python benchmarks/compare.py [--only WORD] [--rounds N] [--write]
+    python benchmarks/compare.py --precision int8        (also needs ctranslate2)
     python benchmarks/compare.py --backend cuda [--precision mixed]
 
 Needs the `peers` extra, the sst2 data set, and an otherwise idle machine. On a GPU, gpu.py also
@@ -20,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from report import Row, table, write_docs
+from report import Row, fidelity_table, table, write_docs
 
 import minibert
 import minibert_kernels
@@ -46,6 +47,7 @@ MODERN_WORKLOADS = [  # which run only when --only names them
     ("Infer ModernBERT 1x2048", "modernbert", (1, 2048)),
     ("Train ModernBERT 2x512", "modernbert", (2, 512)),
 ]
+EXACT = "minibert float32"  # what fidelity is measured against
 START = "Start to first fill-mask"
 
 
@@ -106,7 +108,7 @@ def measure(name: str, jobs: dict[str, dict[str, Any]], rounds: int) -> Row:
             pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             process = stack.enter_context(subprocess.Popen(command, env=ENVIRONMENT, **pipes))
             processes[contender], answers[contender] = process, ask(process, job)
-            if job is jobs["minibert"]:
+            if job is jobs["minibert"] and not job.get("whole"):
                 slack = 50 if job["precision"] == "mixed" else 1
                 np.testing.assert_allclose(
                     answers[contender],
@@ -115,6 +117,8 @@ def measure(name: str, jobs: dict[str, dict[str, Any]], rounds: int) -> Row:
                     atol=1e-3 * slack,
                     equal_nan=False,
                 )
+        if exact := answers.get(EXACT):
+            row.cosines = {name: mean_cosine(answer, exact) for name, answer in answers.items()}
         for turn in range(rounds + 1):
             for contender, process in processes.items():
                 reply = ask(process, 0.4)
@@ -123,6 +127,28 @@ def measure(name: str, jobs: dict[str, dict[str, Any]], rounds: int) -> Row:
                     seconds = reply["seconds"] / len(jobs[contender]["ids"])
                     row.seconds.setdefault(contender, []).append(seconds)
     return row
+
+
+def mean_cosine(answer: list[float], exact: list[float]) -> float:
+    a, b = (np.reshape(x, (-1, minibert.Config().hidden_size)) for x in (answer, exact))
+    return float(np.mean((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)))
+
+
+def measure_int8(scratch: Path, rounds: int) -> list[Row]:
+    """On real text, since the large features that make int8 hard come with it."""
+    folder, rows = classifier_folder("base", scratch), []
+    command = [sys.executable, CONTENDERS, "export_int8", folder]
+    subprocess.run(command, check=True, capture_output=True)
+    tokenizer = minibert.load_tokenizer(folder)
+    texts = [example.text for example in minibert.read_data("classify", "sst2", "dev")]
+    for size, length in (1, 16), (1, 128), (8, 128):
+        passages = (" ".join(texts[20 * i : 20 * i + 20]) for i in range(size))
+        ids = [[tokenizer.encode(passage, None, length).ids for passage in passages]]
+        job = {"model": folder, "train": False, "threads": THREADS, "backend": "cpu", "ids": ids}
+        wide, narrow = (job | {"whole": True, "precision": p} for p in ("float32", "int8"))
+        jobs = {"minibert": narrow, EXACT: wide, "onnx float32": wide, "onnx int8": narrow}
+        rows.append(measure(f"{size}x{length}", jobs | {"ctranslate2 int8": narrow}, rounds))
+    return rows
 
 
 def measure_start(rounds: int) -> Row:
@@ -153,10 +179,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true", help="update the docs' table and plot")
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precision", choices=["float32", "mixed"], default="float32")
+    parser.add_argument("--precision", choices=["float32", "mixed", "int8"], default="float32")
     args = parser.parse_args()
-    if args.write and (args.only or args.backend != "cpu"):
+    if args.write and (args.only or args.backend != "cpu" or args.precision != "float32"):
         parser.error("--write replaces the whole CPU table")
+    if args.precision == "int8":
+        with tempfile.TemporaryDirectory() as scratch, minibert.use("cpu"):
+            return print(fidelity_table(measure_int8(Path(scratch), args.rounds)))
     rows = []
     with tempfile.TemporaryDirectory() as scratch, minibert.use("cpu"):
         on_cpu = MODERN_WORKLOADS if "ModernBERT" in args.only else WORKLOADS

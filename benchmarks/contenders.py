@@ -19,6 +19,11 @@ Contender = tuple[Callable[[], list[float]], Callable[[], object]]
 RATE = 2e-5
 
 
+def _answer(vectors: Any, job: Job) -> list[float]:
+    """The start of each token's vector, or all of it if the job measures fidelity."""
+    return (vectors if job.get("whole") else vectors[..., :16]).ravel().tolist()
+
+
 def minibert_contender(job: Job) -> Contender:
     import minibert
     from minibert.backends import backend_named, to_host
@@ -36,7 +41,7 @@ def minibert_contender(job: Job) -> Contender:
             backend_named(job["backend"]).synchronize()
             return y
 
-        return lambda: to_host(infer())[:, :16].ravel().tolist(), infer
+        return lambda: _answer(to_host(infer()), job), infer
 
     with chosen():
         task, optimizer = minibert.Task.of(model), minibert.AdamW(model.parameters)
@@ -87,7 +92,7 @@ def torch_contender(job: Job) -> Contender:
                 torch.cuda.synchronize()
             return y
 
-        return lambda: infer()[..., :16].ravel().tolist(), infer
+        return lambda: _answer(infer(), job), infer
 
     groups = [
         {"params": [p for p in model.parameters() if (p.ndim > 1) == decay], "weight_decay": rate}
@@ -122,13 +127,36 @@ def onnx_contender(job: Job) -> Contender:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job["threads"]
-    session = onnxruntime.InferenceSession(Path(job["model"]) / "model.onnx", options)
+    file = Path(job["model"]) / ("int8.onnx" if job["precision"] == "int8" else "model.onnx")
+    session = onnxruntime.InferenceSession(file, options)
     ids = np.array(job["ids"][0])
 
     def infer() -> Any:
         return session.run(None, {"ids": ids})[0]
 
-    return lambda: infer()[..., :16].ravel().tolist(), infer
+    return lambda: _answer(infer(), job), infer
+
+
+def ctranslate2_contender(job: Job) -> Contender:
+    import ctranslate2
+
+    folder = str(Path(job["model"]) / "ctranslate2")
+    encoder = ctranslate2.Encoder(folder, compute_type="int8", intra_threads=job["threads"])
+
+    def infer() -> Any:
+        return np.array(encoder.forward_batch(job["ids"][0]).last_hidden_state)
+
+    return lambda: _answer(infer(), job), infer
+
+
+def export_int8(folder: str) -> None:
+    """By each library's own tool, with its defaults."""
+    from ctranslate2.converters import TransformersConverter
+    from onnxruntime.quantization import quantize_dynamic
+
+    export_onnx(folder)
+    quantize_dynamic(Path(folder, "model.onnx"), Path(folder, "int8.onnx"))
+    TransformersConverter(folder).convert(str(Path(folder, "ctranslate2")), quantization="int8")
 
 
 def export_onnx(folder: str) -> None:
@@ -176,4 +204,5 @@ def serve(name: str) -> None:
 
 
 if __name__ == "__main__":
-    export_onnx(sys.argv[2]) if sys.argv[1] == "export" else serve(sys.argv[1])
+    exports = {"export": export_onnx, "export_int8": export_int8}
+    exports[sys.argv[1]](sys.argv[2]) if sys.argv[1] in exports else serve(sys.argv[1])

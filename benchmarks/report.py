@@ -26,6 +26,7 @@ class Row:
     name: str
     seconds: dict[str, list[float]] = field(default_factory=dict)  # each contender's rounds
     peak: dict[str, int] = field(default_factory=dict)  # bytes
+    cosines: dict[str, float] = field(default_factory=dict)  # with float32, over the tokens
 
     def speed_ups(self, peer: str) -> list[float]:
         """Round by round, so that a slow spell of the machine hits both sides."""
@@ -42,6 +43,19 @@ def table(rows: list[Row]) -> str:
             cells.append(f"**{np.median(ratios):.2f}** {spread}" if ratios else "")
         peaks = (f"{row.peak[name] / 1e9:.2f}" for name in ("minibert", "torch") if row.peak)
         lines.append([*cells, " / ".join(peaks)])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def fidelity_table(rows: list[Row]) -> str:
+    """Each contender's milliseconds, its time over minibert's, and its mean cosine with float32."""
+    lines = [["", *(f"Base {row.name}" for row in rows), "Cosine"], ["---"] * (len(rows) + 2)]
+    for name in rows[0].seconds:
+        cells = [f"{1000 * np.median(row.seconds[name]):,.1f}" for row in rows]
+        if name != "minibert":
+            ratios = (np.median(row.speed_ups(name)) for row in rows)
+            cells = [f"{cell} (**{ratio:.2f}**)" for cell, ratio in zip(cells, ratios)]
+        label = "minibert int8" if name == "minibert" else name
+        lines.append([label, *cells, f"{rows[-1].cosines[name]:.4f}"])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 

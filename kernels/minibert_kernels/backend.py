@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minibert_kernels import int8
 from minibert_kernels.interface import Array
 
 Kernels: TypeAlias = Mapping[str, Callable[..., Any]]  # by the operation that each replaces
@@ -14,7 +15,9 @@ Kernels: TypeAlias = Mapping[str, Callable[..., Any]]  # by the operation that e
 
 class Backend:
     name = "numpy"
-    kernels: Mapping[str, Kernels] = MappingProxyType({"float32": {}})  # for each precision
+    kernels: Mapping[str, Kernels] = MappingProxyType(  # for each precision
+        {"float32": {}, "int8": {"linear": int8.linear}}
+    )
     on_device = False  # do its arrays live outside the host's memory?
     emulated = False  # if so, it is slow, and its checks use small sizes
     keeps_attention_weights = True  # does its backward pass need the T x T matrices?
@@ -25,8 +28,8 @@ class Backend:
         return "the NumPy reference"
 
     def rounding(self, precision: str) -> str:
-        """What a product's inputs may be rounded to: float32, tf32, float16 or bfloat16."""
-        return "float32"
+        """What a product's inputs may be rounded to: float32, tf32, float16, bfloat16 or int8."""
+        return precision
 
     def expect(self, rows: Iterable[Array], others: Iterable[Array]) -> None:
         """A hint that the kernels will soon be given these integers: rows of tables, and others."""

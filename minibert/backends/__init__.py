@@ -10,6 +10,7 @@ from minibert.backends.choosing import (
     finite,
     on_device,
     place,
+    require_gradients,
     to_host,
     use,
 )
@@ -27,6 +28,7 @@ __all__ = [
     "launcher",
     "on_device",
     "place",
+    "require_gradients",
     "to_host",
     "use",
 ]

@@ -23,7 +23,8 @@ def use(
 
     `with use("cpu"):` swaps all the hot paths, and `with use(softmax=mine):` swaps one. Blocks
     nest, and your own replacements outrank a backend's. Yields the backend's name.
-    On a GPU, `precision="mixed"` computes the products and attention on 16-bit numbers.
+    On a GPU, `precision="mixed"` computes the products and attention on 16-bit numbers. On the CPU,
+    `precision="int8"` runs the linear layers in 8-bit integers, for inference.
     """
     entered: list[bool] = []
     block = _block(backend, precision, replacements, entered)
@@ -75,6 +76,11 @@ def current_precision() -> str:
 def current_rounding() -> str:
     """What the current precision means on the current backend, such as "bfloat16"."""
     return current_backend().rounding(current_precision())
+
+
+def require_gradients(job: str) -> None:
+    if current_rounding() == "int8":
+        raise MinibertError(f"--precision int8 is for inference, so {job} needs another.")
 
 
 def place(x: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minibert.backends import backend_named, exactly, use
+from minibert.backends import backend_named, exactly, require_gradients, use
 from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Sizes, operation_cases
 from minibert.messages import MinibertError, progress
@@ -40,6 +40,7 @@ _WORK = {
 
 def bench_kernels(backend: str = "auto", *, rounds: int = 5) -> dict[str, Any]:
     """The machine's two limits, and each operation's median time, interleaved with NumPy's."""
+    require_gradients("timing the backward passes")
     chosen = exactly(backend)
     name, limits = chosen.name, chosen.roofline()
     if limits is None:

@@ -52,7 +52,8 @@ def check_kernels(backend: str = "auto", *, seed: int = 0) -> Iterator[Report]:
     """Check every swappable operation, then whole blocks and losses, with dropout on.
 
     The result yields a report for each, and is true if all of them pass.
-    To check mixed precision, call it inside `with use(backend, precision="mixed"):`.
+    To check mixed precision, call it inside `with use(backend, precision="mixed"):`. In int8,
+    it checks the one operation that changes, `linear`, against the same rounding in NumPy.
     """
     return Reports(_kernel_checks(backend, seed))
 
@@ -60,6 +61,9 @@ def check_kernels(backend: str = "auto", *, seed: int = 0) -> Iterator[Report]:
 def _kernel_checks(backend: str, seed: int) -> Iterator[Report]:
     chosen = exactly(backend)
     backend = chosen.name
+    if current_rounding() == "int8":
+        yield from _int8_checks(backend, seed)
+        return
     for label, sizes in (EMULATED_SIZES if chosen.emulated else SIZES).items():
         for case in operation_cases(sizes, seed):
             yield check_case(case._replace(name=f"{case.name} ({label})"), backend, seed)
@@ -70,6 +74,17 @@ def _kernel_checks(backend: str, seed: int) -> Iterator[Report]:
         block_cases(seed), loss_cases(seed), () if chosen.emulated else wide_cases(seed)
     ):
         yield check_case(case, backend, seed)
+
+
+def _int8_checks(backend: str, seed: int) -> Iterator[Report]:
+    for label, sizes in (SIZES | {"base's width": Sizes((7,), 12, 64, wide=70)}).items():
+        case = next(case for case in operation_cases(sizes, seed) if case.name == "linear")
+        outputs = []
+        for name in backend, "numpy":
+            with use(name, precision="int8"), backend_named(name).checking():
+                outputs.append(Call(case.function, case.args, np.float32).forward()[0])
+        finding = compare("output", outputs[0], outputs[1], 0)
+        yield Report(f"linear ({label})", TOLERANCES["float32"], (finding,))
 
 
 def unchecked_operations() -> set[str]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from minibert.arrays import Array, LossBackward
-from minibert.backends import current_rounding, on_device, to_host
+from minibert.backends import current_rounding, on_device, require_gradients, to_host
 from minibert.messages import MinibertError, listed, log
 from minibert.parameters import Parameters
 from minibert.training import adamw
@@ -35,6 +35,7 @@ class Guard:
         optimizer: adamw.AdamW,
         add_up: Callable[[Array, Any], Any] = lambda grads, loss: loss,
     ) -> None:
+        require_gradients("training")
         self.parameters, self.optimizer, self._add_up = parameters, optimizer, add_up
         self._in_float16 = current_rounding() == "float16"
         self.loss_scale = FIRST_LOSS_SCALE if self._in_float16 else 1.0

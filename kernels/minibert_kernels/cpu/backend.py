@@ -13,11 +13,12 @@ from minibert_kernels.cpu import (
     geglu,
     norm,
     products,
+    quantized,
     rotary,
     softmax,
 )
 from minibert_kernels.cpu.buffers import checking
-from minibert_kernels.cpu.machine import GEMM, INSTRUCTIONS, THREADS
+from minibert_kernels.cpu.machine import BYTE_PRODUCTS, GEMM, INSTRUCTIONS, THREADS
 from minibert_kernels.cpu.roofline import roofline
 
 KERNELS: dict[str, Callable[..., Any]] = {
@@ -40,15 +41,19 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "gradient_norm": adamw.gradient_norm,
     "adamw_update": adamw.adamw_update,
 }
+# Without its fused kernel, the feed-forward network calls `linear` like everything else.
+INT8 = {k: f for k, f in KERNELS.items() if k != "feed_forward"} | {"linear": quantized.linear}
 
 
 class Cpu(Backend):
     name = "cpu"
-    kernels = MappingProxyType({"float32": KERNELS})
+    kernels = MappingProxyType({"float32": KERNELS, "int8": INT8})
     keeps_attention_weights = False
     checking = staticmethod(checking)
     roofline = staticmethod(roofline)
 
     def describe(self) -> str:
         gemm = {"own": "our own GEMM", "blas": "BLAS"}[GEMM]
-        return f"Numba, {INSTRUCTIONS}, {THREADS} thread(s), products by {gemm}"
+        return (
+            f"Numba, {INSTRUCTIONS}, {THREADS} thread(s), products by {gemm}, {BYTE_PRODUCTS} int8"
+        )

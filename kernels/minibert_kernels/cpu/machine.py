@@ -12,15 +12,26 @@ if numba.config.DISABLE_JIT:
     raise ImportError("NUMBA_DISABLE_JIT is set")
 
 
+_ASKED = numba.config.CPU_FEATURES
+_FEATURES = (get_host_cpu_features() if _ASKED is None else _ASKED).split(",")
+
+
 def _instruction_set() -> str:
-    features = numba.config.CPU_FEATURES
-    features = (get_host_cpu_features() if features is None else features).split(",")
-    if "+avx512f" in features:
+    if "+avx512f" in _FEATURES:
         return "AVX-512"
-    return "AVX2" if "+avx2" in features and "+fma" in features else platform.machine()
+    return "AVX2" if "+avx2" in _FEATURES and "+fma" in _FEATURES else platform.machine()
+
+
+def _byte_products() -> str:
+    """The instructions that multiply bytes. All of them give the same sums."""
+    if "+avx512vnni" in _FEATURES and "+avx512f" in _FEATURES:
+        return "VNNI"
+    is_whole = INSTRUCTIONS == "AVX2" or (INSTRUCTIONS == "AVX-512" and "+avx512bw" in _FEATURES)
+    return INSTRUCTIONS if is_whole else "portable"
 
 
 INSTRUCTIONS = _instruction_set()
+BYTE_PRODUCTS = _byte_products()
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 LANES = {"AVX-512": 16, "AVX2": 8}.get(INSTRUCTIONS, 4)  # floats in a register
 WIDE = 64 if INSTRUCTIONS == "AVX-512" else 16  # floats in a row of the GEMM's register tile
