@@ -24,6 +24,7 @@ from minibert_kernels import gpu
 from on_gpu.stages import Row
 from tests.course.answers import STUDENT, solution
 from tests.helpers import ROOT, small_pretrained
+from tests.kernels.ptx import compilers, machine
 
 # These cells show a planted race, and counts. Only the emulator has those.
 EMULATORS_OWN = "broken = emulate(", "with emulating()"
@@ -53,16 +54,22 @@ def book(rehearse: bool) -> Iterator[Row]:
         for chapter in 14, 15, 16:
             text = next(ROOT.glob(f"notebooks/sources/{chapter}_*")).read_text(encoding="utf-8")
             names: dict[str, Any] = {}
+            machine.launched.clear()
             cells = re.findall(r"```python\n(?!# Drawing)(.*?)```", text, re.DOTALL)
             for number, cell in enumerate(cells, 1):
                 if not any(sign in cell for sign in EMULATORS_OWN):
                     yield _tried(f"chapter {chapter}, cell {number}", partial(exec, cell, names))
+            if rehearse and chapter != 16:  # whose GPU branches launch only C++
+                yield from _compiled(chapter, text)
         yield Row("chapter 16 took the GPU's branches", names.get("GPU") is True)
-    if rehearse:  # which keeps a list of the kernels that were compiled
-        from tests.kernels.ptx import compilers, machine
 
-        is_narrow = [".f64" not in compilers.numba_to_ptx(*each) for each in machine.launched]
-        yield Row("no kernel computes in float64", all(is_narrow), f"of {len(is_narrow)}")
+
+def _compiled(chapter: int, text: str) -> Iterator[Row]:
+    """A rehearsal keeps a list of the Numba kernels that it has compiled."""
+    count, written = len({kernel for kernel, _ in machine.launched}), text.count("@cuda.jit\n")
+    yield Row(f"chapter {chapter} ran every kernel", count == written, f"{count} of {written}")
+    is_narrow = all(".f64" not in compilers.numba_to_ptx(*each) for each in machine.launched)
+    yield Row(f"chapter {chapter} computes nothing in float64", is_narrow)
 
 
 class _OnTheGpu:

@@ -97,9 +97,9 @@ def test_inference_commands_and_attention_weights(folder, model, capsys):
         assert_close(to_host(records[1][1]), records[0][1], 1e-5)
         assert_close(minibert.embed(minibert.load(folder, backend="cuda"), "a"), wanted[1], 1e-4)
     with pytest.raises(SystemExit, match="0"):
-        main(["fill-mask", "a [MASK]", "--model", str(folder), "--precision", "mixed", "--json"])
+        main(["fill-mask", "a [MASK]", "--model", str(folder), "--precision", "float16", "--json"])
     best = json.loads(capsys.readouterr().out)[0][0]
-    assert best["probability"] == pytest.approx(wanted[0]["probability"], rel=5e-2)
+    assert best["probability"] == pytest.approx(wanted[0]["probability"], rel=1e-2)
 
 
 def test_an_overflow_skips_the_step_and_halves_the_scale(model):
