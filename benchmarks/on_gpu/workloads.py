@@ -8,6 +8,7 @@ import numpy as np
 
 import minibert
 from minibert.architectures.tensors import sentence_shapes
+from minibert.text.tokenizer import SPECIAL_TOKENS
 from minibert.training.adamw import AdamW
 from minibert.training.guard import Guard
 from minibert.workflows.tasks.task import TASKS
@@ -18,8 +19,9 @@ SST2_MEAN, SST2_DEVIATION = 13.3, 9.5  # of the lengths in its training set, in 
 
 
 def classifier(config: minibert.Config) -> minibert.Model:
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    tokenizer = minibert.Tokenizer([*special, *(f"w{i}" for i in range(config.vocab_size - 5))])
+    tokenizer = minibert.Tokenizer(
+        [*SPECIAL_TOKENS, *(f"w{i}" for i in range(config.vocab_size - 5))]
+    )
     model = minibert.Model.create(config, tokenizer, sentence_shapes(config, 2))
     model.purpose = replace(model.purpose, task="classify", labels=("0", "1"))
     return model

@@ -54,6 +54,10 @@ def covers(*operations: str) -> Callable[[_Function], _Function]:
     return mark
 
 
+def blocks(size: int, per_block: int) -> int:
+    return -(-size // per_block)
+
+
 def dropout_constants(noise: Noise) -> tuple[int, float]:
     """A value survives if its hash is at least the first, and is then multiplied by the second."""
     rate = noise[0] if noise else 0.0

@@ -8,9 +8,7 @@ from minibert_kernels.cpu.launch import Kernel, dense, row_blocks, suits
 from minibert_kernels.cpu.machine import LANES
 from minibert_kernels.cpu.products import add_column_sums, project, project_backward
 from minibert_kernels.cpu.simd import Floats, load, store
-from minibert_kernels.interface import Array, Parameter, Result, covers
-
-Dense = tuple[Parameter, Parameter]
+from minibert_kernels.interface import Array, Dense, Parameter, Result, covers
 
 
 @Kernel

@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from minibert_kernels.cpu.machine import BYTE_PRODUCTS, LANES, WIDE
-from minibert_kernels.cpu.simd import Pointer, Vector, VectorType, _llvm, _repeat, _shuffle
+from minibert_kernels.cpu.simd import Pointer, Vector, VectorType, _llvm, _repeat, _shuffle, _unary
 
 _BYTE, _SHORT, _INT = (ir.IntType(bits) for bits in (8, 16, 32))
 _WORDS = VectorType(types.int32, WIDE)  # each lane is a sum, or four bytes
@@ -18,21 +18,13 @@ else:
     Bytes = Pointer(types.int8)
 
 
-def _simple(result: Any, emit: Any) -> Any:
-    @intrinsic
-    def function(_: Any, x: Any) -> Any:
-        return result(x), lambda context, builder, signature, args: emit(builder, args[0])
-
-    return function
-
-
 def _read(builder: Any, pointer: Any, kind: Any) -> Any:
     return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
 
 
-load_fours = _simple(_WORDS, lambda builder, p: _read(builder, p, _WORDS.llvm))
-no_sums = _simple(_WORDS, lambda builder, _: _WORDS.llvm(None))
-to_floats = _simple(_FLOATS, lambda builder, x: builder.sitofp(x, _FLOATS.llvm))
+load_fours = _unary(lambda builder, p: _read(builder, p, _WORDS.llvm), _WORDS)
+no_sums = _unary(lambda builder, _: _WORDS.llvm(None), _WORDS)
+to_floats = _unary(lambda builder, x: builder.sitofp(x, _FLOATS.llvm), _FLOATS)
 
 
 def _butterflies(builder: Any, x: Any) -> Any:
@@ -44,7 +36,7 @@ def _butterflies(builder: Any, x: Any) -> Any:
 
 
 # The stages of the Walsh-Hadamard transform whose pairs lie within one vector.
-butterflies = _simple(Vector, _butterflies)
+butterflies = _unary(_butterflies)
 
 
 @intrinsic

@@ -1,15 +1,13 @@
 """The launches of source/attention.cu, and the two operations that are made of them."""
 
-from typing import Any
-
 import numpy as np
 
 from minibert_kernels.cuda.casts import narrow, widen
-from minibert_kernels.cuda.launch import aligned, blocks, empty, module, suits
+from minibert_kernels.cuda.launch import aligned, empty, module, suits
 from minibert_kernels.cuda.precisions import Precision
 from minibert_kernels.cuda.sources import HEAD_SIZES, attention_constants
 from minibert_kernels.cuda.uploads import constant, upload, upload_keys
-from minibert_kernels.interface import Array, Noise, Result, dropout_constants
+from minibert_kernels.interface import Array, Noise, Result, blocks, dropout_constants
 
 EVERYWHERE = 1 << 28  # a reach beyond any sequence
 
@@ -50,11 +48,10 @@ class Sequences:
 
         The backward can also sum dqkv's columns.
         """
-        dropping: tuple[Any, ...] = keep, self.n, self._words, *self._sight, self._root
+        words, scale, launch = self._words, 1 / (1 - rate), self._kernels.launch
         if keep is None:
-            ones = constant((2**32 - 1,) * (32 * blocks(self._words, 32)), np.uint32)
-            dropping, rate = (ones, self.n, 0, *dropping[3:]), 0
-        shared, launch = (qkv, *self.on_device, *dropping, 1 / (1 - rate)), self._kernels.launch
+            keep, words, scale = constant((2**32 - 1,) * (32 * blocks(words, 32)), np.uint32), 0, 1
+        shared = qkv, *self.on_device, keep, self.n, words, *self._sight, self._root, scale
         y = empty(self.n, self.heads * self.width, element="float32" if wide else self.element)
         outputs, log_sums = (None, y) if wide else (y, None), empty(self.heads, self.n)
         launch("attention", self._forward_grid, self._threads, *outputs, log_sums, *shared)

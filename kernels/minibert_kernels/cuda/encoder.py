@@ -13,12 +13,21 @@ import numpy as np
 
 from minibert_kernels.cuda.attention import Sequences
 from minibert_kernels.cuda.cublas import gemm
-from minibert_kernels.cuda.launch import aligned, blocks, empty, module, suits, threads_for
+from minibert_kernels.cuda.launch import aligned, empty, module, suits, threads_for
 from minibert_kernels.cuda.precisions import Precision
 from minibert_kernels.cuda.sources import EXTRA, HEAD_SIZES
 from minibert_kernels.cuda.uploads import constant, upload_keys
 from minibert_kernels.cuda.weights import Matrices, Partials, Weights
-from minibert_kernels.interface import Array, Layer, Norm, Parameter, Result, Run, dropout_constants
+from minibert_kernels.interface import (
+    Array,
+    Layer,
+    Norm,
+    Parameter,
+    Result,
+    Run,
+    blocks,
+    dropout_constants,
+)
 
 _WIDEST = 4096  # a block's 512 threads take eight columns each
 _SITES = "attention", "norm1", "norm2"  # of dropout, as the model names them

@@ -12,7 +12,7 @@ import cupy
 import numpy as np
 
 from minibert_kernels.cuda.sources import ELEMENTS, declarations, source
-from minibert_kernels.interface import Array
+from minibert_kernels.interface import Array, blocks
 
 Sizes: TypeAlias = int | tuple[int, ...]
 _TYPES = {"float": np.float32, "int": np.int32, "unsigned": np.uint32, "long long": np.int64}
@@ -51,10 +51,6 @@ def _as_tuple(sizes: Sizes) -> tuple[int, ...]:
 @functools.cache
 def module(file: str, element: str = "float32", **constants: int) -> Module:
     return Module(source(file, element, **constants), element)
-
-
-def blocks(size: int, per_block: int) -> int:
-    return -(-size // per_block)
 
 
 def threads_for(columns: int, each: int = 4, most: int = 256) -> int:

@@ -7,12 +7,12 @@ import numpy as np
 from minibert_kernels.cuda import rows
 from minibert_kernels.cuda.casts import narrow
 from minibert_kernels.cuda.cublas import gemm
-from minibert_kernels.cuda.launch import blocks, dense, empty, module, suits, threads_for
+from minibert_kernels.cuda.launch import dense, empty, module, suits, threads_for
 from minibert_kernels.cuda.precisions import Precision
 from minibert_kernels.cuda.products import linear
 from minibert_kernels.cuda.sums import add_column_sums
 from minibert_kernels.cuda.uploads import in_range, upload
-from minibert_kernels.interface import Array, Dense, Norm, Result
+from minibert_kernels.interface import Array, Dense, Norm, Result, blocks
 
 _GAIN = 1024  # most probabilities are too small for float16, so their gradients are stored larger
 

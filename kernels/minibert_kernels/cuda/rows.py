@@ -5,10 +5,19 @@ from functools import partial
 import cupy
 import numpy as np
 
-from minibert_kernels.cuda.launch import blocks, dense, empty, module, per_row, suits
+from minibert_kernels.cuda.launch import dense, empty, module, per_row, suits
 from minibert_kernels.cuda.sums import add_column_sums
 from minibert_kernels.cuda.uploads import Rows, upload_keys, upload_rows
-from minibert_kernels.interface import Array, Noise, Parameter, Result, covers, dropout_constants
+from minibert_kernels.interface import (
+    Array,
+    Noise,
+    Norm,
+    Parameter,
+    Result,
+    blocks,
+    covers,
+    dropout_constants,
+)
 
 
 def noise_arguments(noise: Noise, rows: tuple[int, ...]) -> tuple[Array | None, int, float]:
@@ -57,9 +66,7 @@ def dropout(x: Array, noise: Noise) -> Result:
 
 
 @covers("dropout", "layer_norm")
-def add_and_norm(
-    x: Array, residual: Array | None, norm: tuple[Parameter, Parameter, float], noise: Noise = None
-) -> Result:
+def add_and_norm(x: Array, residual: Array | None, norm: Norm, noise: Noise = None) -> Result:
     if not suits(x, 2):
         return NotImplemented
     (gamma, beta, eps), shape, (m, n) = norm, x.shape, x.shape

@@ -1,7 +1,7 @@
 """The launches of source/sums.cu."""
 
-from minibert_kernels.cuda.launch import blocks, empty, module
-from minibert_kernels.interface import Array, Parameter
+from minibert_kernels.cuda.launch import empty, module
+from minibert_kernels.interface import Array, Parameter, blocks
 
 _ROWS = 128  # that one block of the first stage sums
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minibert_kernels.cuda.launch import Module, address, blocks, empty, suits
+from minibert_kernels.cuda.launch import Module, address, empty, suits
 from minibert_kernels.cuda.sources import EXTRA
 from minibert_kernels.cuda.uploads import constant
-from minibert_kernels.interface import Array, Layer, Parameter
+from minibert_kernels.interface import Array, Layer, Parameter, blocks
 
 
 class Matrices(NamedTuple):
@@ -43,11 +43,9 @@ class Weights:
         self._flat: Any = self._first.value.base
         self._shapes = [(3 * h, h), (h, h), (self.f, h), (h, self.f)]
         self._widths = [3 * h, h, h, h, self.f, h, h, h]
-        self._places = [[*map(self._place, _tensors(layer), self._wanted())] for layer in layers]
+        wanted = [*self._shapes, *((width,) for width in self._widths)]
+        self._places = [[*map(self._place, _tensors(layer), wanted)] for layer in layers]
         self.suit_the_kernels = self.f % 8 == 0 and min(map(min, self._places)) >= 0
-
-    def _wanted(self) -> list[tuple[int, ...]]:
-        return [*self._shapes, *((width,) for width in self._widths)]
 
     def _place(self, parameter: Parameter, shape: tuple[int, ...]) -> int:
         """-1 if it is not in the buffer, has another shape, or does not start on 16 bytes."""

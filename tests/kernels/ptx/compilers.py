@@ -25,7 +25,6 @@ def cpp_to_ptx(code, sm=75):
     key = repr((code, sm, CUPY_OPTIONS, nvrtc.nvrtcVersion()[1:]))
     file = BUILDS / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.ptx"
     if not file.exists():
-        BUILDS.mkdir(parents=True, exist_ok=True)
         write_text(file, _compiled(nvrtc, code, sm))
     return file.read_text(encoding="utf-8")
 

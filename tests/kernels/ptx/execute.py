@@ -4,13 +4,13 @@ import ctypes
 import functools
 import hashlib
 import subprocess
-import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from minibert.data.files import atomic
 from tests.kernels.ptx.translate import Translation
 
 HERE = Path(__file__).parent
@@ -30,11 +30,9 @@ class DeviceFault(RuntimeError):
 def _compile(target, *arguments, text=None):
     """Other processes may be making the same file."""
     if not target.exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            command = ["c++", *FLAGS.split(), *arguments, "-o", f"{folder}/a"]
+        with atomic(target) as scratch:
+            command = ["c++", *FLAGS.split(), *arguments, "-o", scratch]
             subprocess.run(command, input=text, text=True, check=True)
-            Path(folder, "a").replace(target)
 
 
 @functools.cache

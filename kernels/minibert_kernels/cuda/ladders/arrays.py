@@ -20,7 +20,3 @@ def read_only(x: Array) -> Array:
         x = x.view()
         x.flags.writeable = False
     return x
-
-
-def blocks(size: int, per_block: int) -> int:
-    return -(-size // per_block)

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from minibert_kernels.cuda.ladders.arrays import OnDevice, blocks, output, read_only
+from minibert_kernels.cuda.ladders.arrays import OnDevice, output, read_only
 from minibert_kernels.cuda.ladders.flash import TILE, fold, kept, kernels_for
 from minibert_kernels.cuda.ladders.matmul import matmul_registers
 from minibert_kernels.cuda.ladders.softmax import softmax_online
 from minibert_kernels.gpu import cuda, float32, uint32
-from minibert_kernels.interface import Array, Noise, Result, covers, dropout_constants
+from minibert_kernels.interface import Array, Noise, Result, blocks, covers, dropout_constants
 
 _LARGEST_HEAD = 64  # whose four tiles still fit in shared memory
 

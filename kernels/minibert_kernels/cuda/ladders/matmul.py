@@ -8,9 +8,9 @@ The ladder goes on to the tensor cores in source/matmul.cu.
 from collections.abc import Callable
 from typing import Any
 
-from minibert_kernels.cuda.ladders.arrays import OnDevice, blocks, output, read_only
+from minibert_kernels.cuda.ladders.arrays import OnDevice, output, read_only
 from minibert_kernels.gpu import cuda, float32
-from minibert_kernels.interface import Array, Result
+from minibert_kernels.interface import Array, Result, blocks
 
 TILE = 16
 EACH = 4  # in the last rung, a thread computes EACH x EACH results

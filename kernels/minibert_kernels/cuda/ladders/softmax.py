@@ -8,9 +8,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from minibert_kernels.cuda.ladders.arrays import OnDevice, blocks, output, read_only
+from minibert_kernels.cuda.ladders.arrays import OnDevice, output, read_only
 from minibert_kernels.gpu import cuda, float32
-from minibert_kernels.interface import Array, Result
+from minibert_kernels.interface import Array, Result, blocks
 
 BLOCK, WARP, ALL_LANES = 64, 32, 0xFFFFFFFF
 LOWEST = float32(-3e38)  # not -inf, because -inf - -inf is NaN

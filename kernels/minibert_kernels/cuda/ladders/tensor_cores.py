@@ -8,8 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from minibert_kernels.cuda.diagnosis import require_device
-from minibert_kernels.cuda.ladders.arrays import blocks
-from minibert_kernels.interface import Array, Result
+from minibert_kernels.interface import Array, Result, blocks
 
 SIDE, STEP, THREADS = 128, 32, 256  # as in the source
 
