@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo book notebooks site test lint peers ptx slow test-book mutants all
+.PHONY: demo book notebooks site test lint peers ptx arm slow test-book mutants all
 
 demo: $(VENV)/.base
 	$(BIN)/minibert demo
@@ -32,6 +32,9 @@ peers: $(VENV)/.peers
 ptx: $(VENV)/.ptx
 	$(BIN)/pytest -q -m ptx
 
+arm:
+	tests/kernels/on_arm.sh .venv-arm
+
 slow: $(VENV)/.mpi
 	$(BIN)/pytest -q -m slow
 
@@ -41,7 +44,7 @@ test-book: $(VENV)/.notebooks $(VENV)/.site $(VENV)/.browser
 mutants: $(VENV)/.test
 	$(BIN)/python -m tests.mutate
 
-all: lint test slow ptx peers test-book
+all: lint test slow ptx arm peers test-book
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("minibert needs Python 3.11 or later: make PYTHON=python3.12")'

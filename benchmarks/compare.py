@@ -1,11 +1,11 @@
-"""Time minibert against transformers + torch and ONNX Runtime, for docs/performance.md.
+"""Time minibert against what its users would otherwise pick, for docs/performance.md.
 
     python benchmarks/compare.py [--only WORD] [--rounds N] [--write]
-    python benchmarks/compare.py --precision int8        (also needs ctranslate2)
     python benchmarks/compare.py --backend cuda [--precision mixed]
 
-Needs the `peers` extra, the sst2 data set, and an otherwise idle machine. On a GPU, gpu.py also
-races torch.compile, and needs no download.
+Needs the `race` extra, the sst2 data set, and an otherwise idle machine. `--only Race` runs just
+the inference of base, in every library and precision. On a GPU, gpu.py also races torch.compile,
+and needs no download.
 """
 
 import argparse
@@ -21,20 +21,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from report import Row, fidelity_table, table, write_docs
+from report import Row, race_tables, table, write_docs
 
 import minibert
 import minibert_kernels
 from minibert.backends import backend_named
-from minibert_kernels.cpu.machine import THREADS
+from minibert_kernels.cpu.machine import HAS_BFLOAT16, THREADS
 
 CONTENDERS = str(Path(__file__).with_name("contenders.py"))
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": str(THREADS), "MINIBERT_THREADS": str(THREADS)}
 # Name, model, and (batch, length), or how many batches of SST-2 make a pass.
 WORKLOADS: list[tuple[str, str, Any]] = [
-    ("Infer base 1x16", "base", (1, 16)),
-    ("Infer base 1x128", "base", (1, 128)),
-    ("Infer base 8x128", "base", (8, 128)),
     ("Infer base 1x512", "base", (1, 512)),
     ("Train base 8x128", "base", (8, 128)),
     ("Train Tiny 32x64", "tiny", (32, 64)),
@@ -47,6 +44,11 @@ MODERN_WORKLOADS = [  # which run only when --only names them
     ("Infer ModernBERT 1x2048", "modernbert", (1, 2048)),
     ("Train ModernBERT 2x512", "modernbert", (2, 512)),
 ]
+RACERS = {
+    "float32": ["minibert", "torch", "onnx", "openvino"],
+    "mixed": ["minibert", "torch", "openvino"],
+    "int8": ["minibert", "onnx", "ctranslate2"],
+}
 EXACT = "minibert float32"  # what fidelity is measured against
 START = "Start to first fill-mask"
 
@@ -67,15 +69,14 @@ def jobs_for(
     job = {"model": folder, "train": train, "threads": THREADS}
     job |= {"backend": args.backend, "precision": args.precision}
     job["rounding"] = backend_named(args.backend).rounding(args.precision)
-    with_onnx = not train and args.backend == "cpu" and "ModernBERT" not in name
     if isinstance(shape, tuple):
         job["ids"] = [rng.integers(1000, 30000, shape).tolist()]
         job["labels"] = [rng.integers(2, size=shape[0]).tolist()]
-        if with_onnx and not (Path(folder) / "model.onnx").exists():
-            subprocess.run(
-                [sys.executable, CONTENDERS, "export", folder], check=True, capture_output=True
-            )
-        return dict.fromkeys(["minibert", "torch"] + ["onnx"] * with_onnx, job)
+        jobs = dict.fromkeys(["minibert", "torch"], job)
+        if train and args.bfloat16:
+            mixed = job | {"precision": "mixed", "rounding": "bfloat16"}
+            jobs |= dict.fromkeys(["minibert mixed", "torch mixed"], mixed)
+        return jobs
     tokenizer = minibert.load_tokenizer(folder)
     rows = [
         (tokenizer.encode(e.text).ids, int(e.label)) for e in minibert.read_data("classify", "sst2")
@@ -108,7 +109,7 @@ def measure(name: str, jobs: dict[str, dict[str, Any]], rounds: int) -> Row:
             pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             process = stack.enter_context(subprocess.Popen(command, env=ENVIRONMENT, **pipes))
             processes[contender], answers[contender] = process, ask(process, job)
-            if job is jobs["minibert"] and not job.get("whole"):
+            if job["ids"] is jobs.get("minibert", {}).get("ids"):
                 slack = 50 if job["precision"] == "mixed" else 1
                 np.testing.assert_allclose(
                     answers[contender],
@@ -134,20 +135,24 @@ def mean_cosine(answer: list[float], exact: list[float]) -> float:
     return float(np.mean((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)))
 
 
-def measure_int8(scratch: Path, rounds: int) -> list[Row]:
+def race(scratch: Path, args: argparse.Namespace) -> list[Row]:
     """On real text, since the large features that make int8 hard come with it."""
     folder, rows = classifier_folder("base", scratch), []
-    command = [sys.executable, CONTENDERS, "export_int8", folder]
-    subprocess.run(command, check=True, capture_output=True)
+    subprocess.run([sys.executable, CONTENDERS, "export", folder], check=True, capture_output=True)
     tokenizer = minibert.load_tokenizer(folder)
     texts = [example.text for example in minibert.read_data("classify", "sst2", "dev")]
     for size, length in (1, 16), (1, 128), (8, 128):
         passages = (" ".join(texts[20 * i : 20 * i + 20]) for i in range(size))
         ids = [[tokenizer.encode(passage, None, length).ids for passage in passages]]
         job = {"model": folder, "train": False, "threads": THREADS, "backend": "cpu", "ids": ids}
-        wide, narrow = (job | {"whole": True, "precision": p} for p in ("float32", "int8"))
-        jobs = {"minibert": narrow, EXACT: wide, "onnx float32": wide, "onnx int8": narrow}
-        rows.append(measure(f"{size}x{length}", jobs | {"ctranslate2 int8": narrow}, rounds))
+        job |= {"whole": True, "rounding": "bfloat16"}
+        jobs = {
+            f"{library} {precision}": job | {"precision": precision}
+            for precision, libraries in RACERS.items()
+            for library in libraries
+            if precision != "mixed" or library == "minibert" or args.bfloat16
+        }
+        rows.append(measure(f"{size}x{length}", jobs, args.rounds))
     return rows
 
 
@@ -179,15 +184,21 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true", help="update the docs' table and plot")
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precision", choices=["float32", "mixed", "int8"], default="float32")
+    parser.add_argument("--precision", choices=["float32", "mixed"], default="float32")
+    parser.add_argument(
+        "--bfloat16",
+        action="store_true",
+        default=HAS_BFLOAT16,
+        help="race the peers in bfloat16 even without its instructions, however slow they are",
+    )
     args = parser.parse_args()
     if args.write and (args.only or args.backend != "cpu" or args.precision != "float32"):
         parser.error("--write replaces the whole CPU table")
-    if args.precision == "int8":
-        with tempfile.TemporaryDirectory() as scratch, minibert.use("cpu"):
-            return print(fidelity_table(measure_int8(Path(scratch), args.rounds)))
-    rows = []
+    rows, raced, args.bfloat16 = [], [], args.bfloat16 and args.backend == "cpu"
     with tempfile.TemporaryDirectory() as scratch, minibert.use("cpu"):
+        if args.only in "Race" and args.backend == "cpu":
+            raced = race(Path(scratch), args)
+            print(race_tables(raced), end="\n\n", flush=True)
         on_cpu = MODERN_WORKLOADS if "ModernBERT" in args.only else WORKLOADS
         for name, model, shape in on_cpu if args.backend == "cpu" else GPU_WORKLOADS:
             if args.only in name:
@@ -199,9 +210,10 @@ def main() -> None:
         for package in minibert, minibert_kernels:  # as pip would have, like torch's
             compileall.compile_dir(package.__path__[0], quiet=1)
         rows.append(measure_start(args.rounds))
-    print(table(rows))
+    if rows:
+        print(table(rows))
     if args.write:
-        write_docs(rows, args.rounds)
+        write_docs(raced, rows, args.rounds)
 
 
 if __name__ == "__main__":

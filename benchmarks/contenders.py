@@ -137,6 +137,24 @@ def onnx_contender(job: Job) -> Contender:
     return lambda: _answer(infer(), job), infer
 
 
+def openvino_contender(job: Job) -> Contender:
+    sys.modules["openvino_telemetry"] = None  # so that it cannot be imported, and reports nothing
+    import openvino
+
+    settings = {
+        "INFERENCE_NUM_THREADS": job["threads"],
+        "INFERENCE_PRECISION_HINT": {"float32": "f32", "mixed": "bf16"}[job["precision"]],
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    model = openvino.Core().compile_model(Path(job["model"]) / "model.onnx", "CPU", settings)
+    request, ids = model.create_infer_request(), np.array(job["ids"][0])
+
+    def infer() -> Any:
+        return request.infer([ids], share_outputs=True)[0]
+
+    return lambda: _answer(infer(), job), infer
+
+
 def ctranslate2_contender(job: Job) -> Contender:
     import ctranslate2
 
@@ -149,7 +167,7 @@ def ctranslate2_contender(job: Job) -> Contender:
     return lambda: _answer(infer(), job), infer
 
 
-def export_int8(folder: str) -> None:
+def export(folder: str) -> None:
     """By each library's own tool, with its defaults."""
     from ctranslate2.converters import TransformersConverter
     from onnxruntime.quantization import quantize_dynamic
@@ -204,5 +222,4 @@ def serve(name: str) -> None:
 
 
 if __name__ == "__main__":
-    exports = {"export": export_onnx, "export_int8": export_int8}
-    exports[sys.argv[1]](sys.argv[2]) if sys.argv[1] in exports else serve(sys.argv[1])
+    export(sys.argv[2]) if sys.argv[1] == "export" else serve(sys.argv[1])

@@ -1,4 +1,4 @@
-"""The benchmark's table and plot."""
+"""The benchmark's tables and plot."""
 
 import platform
 import re
@@ -11,14 +11,12 @@ from llvmlite.binding import get_host_cpu_name
 
 from minibert import plots
 from minibert.backends import backend_named
-from minibert.plots.style import BLUE, GREEN, ORANGE, new_figure
+from minibert.plots.style import BLUE, GREY, new_figure
 
 DOCS = Path(__file__).parents[1] / "docs"
-PEERS = {
-    "torch": ("torch", BLUE),
-    "onnx": ("ONNX Runtime", ORANGE),
-    "torch sorted": ("torch on sorted batches", GREEN),
-}
+NAMES = {"onnx": "ONNX Runtime", "openvino": "OpenVINO", "ctranslate2": "CTranslate2"}
+# A peer competes with one of our precisions if its cosine with float32 is at least this.
+FIDELITY = {"mixed": 0.9999, "int8": 0.98}
 
 
 @dataclass
@@ -28,61 +26,85 @@ class Row:
     peak: dict[str, int] = field(default_factory=dict)  # bytes
     cosines: dict[str, float] = field(default_factory=dict)  # with float32, over the tokens
 
-    def speed_ups(self, peer: str) -> list[float]:
+    def milliseconds(self, name: str) -> float:
+        return 1000 * float(np.median(self.seconds[name]))
+
+    def fastest(self, *names: str) -> str:
+        return min(self.seconds.keys() & names, key=self.milliseconds)
+
+    def speed_up(self, ours: str, peer: str) -> str:
         """Round by round, so that a slow spell of the machine hits both sides."""
-        return [b / a for a, b in zip(self.seconds["minibert"], self.seconds.get(peer, []))]
+        ratios = [b / a for a, b in zip(self.seconds[ours], self.seconds[peer])]
+        return f"**{np.median(ratios):.2f}** ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def _label(contender: str) -> str:
+    return " ".join(NAMES.get(word, word) for word in contender.split())
+
+
+def _markdown(header: list[str], *lines: list[str]) -> str:
+    return "\n".join(
+        f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *lines)
+    )
 
 
 def table(rows: list[Row]) -> str:
-    over = [f"Over {label}" for label, _ in PEERS.values()]
-    lines = [["Workload", "minibert, ms", *over, "Peak GB, ours / torch's"], ["---"] * 6]
+    """Each library in its faster precision, where both of its precisions ran."""
+    lines = []
     for row in rows:
-        cells = [row.name, f"{1000 * np.median(row.seconds['minibert']):,.1f}"]
-        for ratios in map(row.speed_ups, PEERS):
-            spread = f"({min(ratios):.2f} to {max(ratios):.2f})" if ratios else ""
-            cells.append(f"**{np.median(ratios):.2f}** {spread}" if ratios else "")
-        peaks = (f"{row.peak[name] / 1e9:.2f}" for name in ("minibert", "torch") if row.peak)
-        lines.append([*cells, " / ".join(peaks)])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+        ours, theirs = (row.fastest(name, f"{name} mixed") for name in ("minibert", "torch"))
+        lines.append([
+            row.name,
+            f"{row.milliseconds(ours):,.1f}{ours.removeprefix('minibert')}",
+            row.speed_up(ours, theirs) + theirs.removeprefix("torch"),
+            row.speed_up(ours, "torch sorted") if "torch sorted" in row.seconds else "",
+            " / ".join(f"{row.peak[name] / 1e9:.2f}" for name in (ours, theirs) if row.peak),
+        ])  # fmt: skip
+    over = ["Over torch", "Over torch on sorted batches"]
+    return _markdown(["Workload", "minibert, ms", *over, "Peak GB, ours / torch's"], *lines)
 
 
-def fidelity_table(rows: list[Row]) -> str:
-    """Each contender's milliseconds, its time over minibert's, and its mean cosine with float32."""
-    lines = [["", *(f"Base {row.name}" for row in rows), "Cosine"], ["---"] * (len(rows) + 2)]
-    for name in rows[0].seconds:
-        cells = [f"{1000 * np.median(row.seconds[name]):,.1f}" for row in rows]
-        if name != "minibert":
-            ratios = (np.median(row.speed_ups(name)) for row in rows)
-            cells = [f"{cell} (**{ratio:.2f}**)" for cell, ratio in zip(cells, ratios)]
-        label = "minibert int8" if name == "minibert" else name
-        lines.append([label, *cells, f"{rows[-1].cosines[name]:.4f}"])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def write_docs(rows: list[Row], rounds: int) -> None:
-    versions = ", ".join(
-        f"{p} {version(p)}" for p in ("torch", "transformers", "onnxruntime", "numba")
+def race_tables(rows: list[Row]) -> str:
+    """Everyone's time and fidelity; then each of our precisions over its fastest rival."""
+    shapes, cosines = [f"Base {row.name}" for row in rows], rows[-1].cosines
+    times = [
+        [_label(name), *(f"{row.milliseconds(name):,.1f}" for row in rows), f"{cosine:.5f}"]
+        for name, cosine in cosines.items()
+    ]
+    peers, ratios = [name for name in cosines if not name.startswith("minibert")], []
+    for precision in "float32", *FIDELITY:
+        least, ours = FIDELITY.get(precision, np.inf), f"minibert {precision}"
+        rivals = [name for name in peers if name.endswith("float32") or cosines[name] >= least]
+        best = [(row, row.fastest(*rivals)) for row in rows]
+        ratios.append([precision, *(f"{r.speed_up(ours, p)}, {_label(p)}" for r, p in best)])
+    tables = (
+        _markdown(["Milliseconds", *shapes, "Cosine"], *times),
+        _markdown(["Over the fastest rival", *shapes], *ratios),
     )
-    machine = f"{platform.system()} on {get_host_cpu_name()}; {backend_named('cpu').describe()}"
-    text = f"{table(rows)}\n\nMedian and range of {rounds} rounds. {machine}. {versions}."
-    page = DOCS / "performance.md"
-    pattern = re.compile("(?<=<!-- compare.py -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page.write_text(pattern.sub(text + "\n", page.read_text(encoding="utf-8")), encoding="utf-8")
+    return "\n\n".join(tables)
 
-    with new_figure(8, 4.6) as figure:
+
+def write_docs(raced: list[Row], rows: list[Row], rounds: int) -> None:
+    packages = "torch", "transformers", "onnxruntime", "openvino", "ctranslate2", "numba"
+    versions = ", ".join(f"{package} {version(package)}" for package in packages)
+    machine = f"{platform.system()} on {get_host_cpu_name()}; {backend_named('cpu').describe()}"
+    method = f"Median and range of {rounds} rounds. {machine}. {versions}."
+    page = DOCS / "performance.md"
+    text = page.read_text(encoding="utf-8")
+    for mark, part in ("race", f"{race_tables(raced)}\n\n{method}"), ("training", table(rows)):
+        pattern = f"(?<=<!-- compare.py: {mark} -->\n).*?(?=<!-- end -->)"
+        text = re.sub(pattern, part + "\n", text, flags=re.DOTALL)
+    page.write_text(text, encoding="utf-8")
+
+    row = raced[-1]
+    names = sorted(row.seconds, key=row.milliseconds)
+    with new_figure(8, 4) as figure:
         axes = figure.subplots()
-        for peer, (label, colour) in PEERS.items():
-            places = [i for i, row in enumerate(rows) if peer in row.seconds]
-            ratios = [np.median(rows[i].speed_ups(peer)) for i in places]
-            shift = -0.2 if peer == "torch" else 0.2
-            bars = axes.barh(
-                np.add(places, shift), ratios, 0.38, color=colour, label=f"over {label}"
-            )
-            axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
-        axes.axvline(1, color="black", linewidth=0.8)
-        axes.set_yticks(range(len(rows)), [row.name for row in rows])
+        colours = [BLUE if name.startswith("minibert") else GREY for name in names]
+        bars = axes.barh([*map(_label, names)], [*map(row.milliseconds, names)], color=colours)
+        axes.bar_label(bars, [f"cosine {row.cosines[name]:.5f}" for name in names], padding=3)
         axes.invert_yaxis()
-        axes.set(xlabel="minibert's speed-up (1 is a tie)")
-        figure.legend(loc="outside upper center", ncols=3)
+        axes.margins(x=0.25)
+        axes.set(xlabel=f"Milliseconds for base at {row.name}, on {get_host_cpu_name()}")
     (DOCS / "figures/speed.png").unlink(missing_ok=True)
     plots.save(figure, DOCS / "figures/speed.png")

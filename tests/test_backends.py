@@ -87,8 +87,8 @@ def test_a_mistake_in_the_users_settings_is_no_reason_to_fall_back(monkeypatch):
 
 
 def test_a_precision_that_a_backend_lacks_is_refused():
-    said = "cpu backend, --precision must be float32 or int8, not 'mixed'"
-    with pytest.raises(minibert.MinibertError, match=said), minibert.use("cpu", precision="mixed"):
+    said = "cpu backend, --precision must be float32 or mixed or int8, not 'tf32'"
+    with pytest.raises(minibert.MinibertError, match=said), minibert.use("cpu", precision="tf32"):
         pass
 
 

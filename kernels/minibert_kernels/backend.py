@@ -1,14 +1,14 @@
 """What minibert may ask of a backend. The defaults are the answers of the NumPy reference."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from minibert_kernels import int8
-from minibert_kernels.interface import Array
+from minibert_kernels import bfloat16, int8
+from minibert_kernels.interface import Array, Parameter
 
 Kernels: TypeAlias = Mapping[str, Callable[..., Any]]  # by the operation that each replaces
 
@@ -16,7 +16,7 @@ Kernels: TypeAlias = Mapping[str, Callable[..., Any]]  # by the operation that e
 class Backend:
     name = "numpy"
     kernels: Mapping[str, Kernels] = MappingProxyType(  # for each precision
-        {"float32": {}, "int8": {"linear": int8.linear}}
+        {"float32": {}, "mixed": {"matmul": bfloat16.matmul}, "int8": {"linear": int8.linear}}
     )
     on_device = False  # do its arrays live outside the host's memory?
     emulated = False  # if so, it is slow, and its checks use small sizes
@@ -29,7 +29,15 @@ class Backend:
 
     def rounding(self, precision: str) -> str:
         """What a product's inputs may be rounded to: float32, tf32, float16, bfloat16 or int8."""
-        return precision
+        return "bfloat16" if precision == "mixed" else precision
+
+    def why_no_faster(self, precision: str) -> str:
+        """The reason, if a narrow precision only rounds here, and saves no time."""
+        return "" if precision == "float32" or self.on_device else "NumPy has no arithmetic for it"
+
+    def for_rows(self, kernels: Kernels, rows: Array, weights: Collection[Parameter]) -> Kernels:
+        """Kernels that may skip all but these rows, where they multiply by one of these weights."""
+        return kernels
 
     def expect(self, rows: Iterable[Array], others: Iterable[Array]) -> None:
         """A hint that the kernels will soon be given these integers: rows of tables, and others."""

@@ -19,6 +19,7 @@ log = logging.getLogger("minibert.kernels")
 
 class Parameter(Protocol):
     grad: Array
+    shape: tuple[int, ...]
 
     @property
     def value(self) -> Array: ...

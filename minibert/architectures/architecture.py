@@ -119,6 +119,10 @@ def close_the_built_in() -> None:
     _built_in.update(ARCHITECTURES)
 
 
+def is_built_in(architecture: Architecture) -> bool:
+    return _built_in.get(architecture.name.lower()) is architecture
+
+
 def as_architecture(architecture: Architecture | str) -> Architecture:
     if isinstance(architecture, Architecture):
         return architecture

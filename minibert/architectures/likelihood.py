@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+import scipy
 
 from minibert.architectures.model import Model
 from minibert.architectures.pretraining import batch_of_ids
@@ -32,7 +32,9 @@ def log_likelihoods(model: Model, sentences: Iterable[Sequence[int]]) -> Array:
         batch = batch_of_ids([question.ids for question in some])
         rows = np.concatenate([start + q.places for start, q in zip(batch.starts, some)])
         logits, _ = model.architecture.pretraining.guess(model, batch, rows)
-        terms.extend(log_softmax(finite(logits), axis=1)[np.arange(len(rows)), batch.ids[rows]])
+        terms.extend(
+            scipy.special.log_softmax(finite(logits), axis=1)[np.arange(len(rows)), batch.ids[rows]]
+        )
         owners.extend(question.sentence for question in some for _ in question.places)
     return np.bincount(owners, terms)
 

@@ -30,7 +30,7 @@ from minibert.parameters import Constant, Parameter, Parameters
 from minibert.randomness import generator
 from minibert.swapping import wrapping
 from minibert.text.tokenizer import Tokenizer
-from minibert.views import move
+from minibert.views import buffers_of, move
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class Model:
 
     def _zero(self, size: int) -> Parameter:
         if size not in self._zeros:
-            like = self.parameters.flat.value
+            like = next(iter(self.parameters.values())).value
             self._zeros[size] = Constant(np.zeros(size, like.dtype))
             move(self._zeros[size], partial(np.asarray, like=like))
         return self._zeros[size]
@@ -215,7 +215,7 @@ def _announce(batch: Batch, config: Config) -> None:
 
 def _check(model: Model, batch: Batch) -> None:
     config, backend = model.config, current_backend()
-    if on_device(model.parameters.flat.value) != backend.on_device:
+    if on_device(buffers_of(model.parameters.flat).values) != backend.on_device:
         raise MinibertError(
             f"The weights are not where the {backend.name} backend needs them; call "
             f"model.to({backend.name!r}), or run under minibert.use() with the model's own backend."

@@ -23,7 +23,7 @@ def use(
 
     `with use("cpu"):` swaps all the hot paths, and `with use(softmax=mine):` swaps one. Blocks
     nest, and your own replacements outrank a backend's. Yields the backend's name.
-    On a GPU, `precision="mixed"` computes the products and attention on 16-bit numbers. On the CPU,
+    `precision="mixed"` computes the products and attention on 16-bit numbers. On the CPU,
     `precision="int8"` runs the linear layers in 8-bit integers, for inference.
     """
     entered: list[bool] = []

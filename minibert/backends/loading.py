@@ -48,6 +48,8 @@ def backend_named(name: str) -> "Backend":
 def check_first_use(backend: "Backend", precision: str) -> None:
     if problem := _first_use_problem(backend, precision):
         raise MinibertError(f"On the {backend.name} backend, --precision {precision}: {problem}")
+    if reason := backend.why_no_faster(precision):
+        _warn_once(f"--precision {precision} rounds as usual, but will not be faster: {reason}.")
 
 
 def _first_use_problem(backend: "Backend", precision: str) -> str:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,12 @@ from minibert.architectures.file_format import FileFormat
 from minibert.architectures.model import Model, Purpose, model_class
 from minibert.architectures.tensors import SEGMENTS, task_shapes
 from minibert.arrays import Array, Shape
-from minibert.backends import current_backend, to_host
+from minibert.backends import current_backend, current_precision, to_host
 from minibert.checkpoints import fitting
 from minibert.checkpoints.formats import format_in, format_of
 from minibert.checkpoints.hub import find_model
 from minibert.checkpoints.label_scale import output_layer, scaled_tensors, unscale
+from minibert.checkpoints.left_in_file import leave_in_file
 from minibert.checkpoints.purpose import (
     is_sentence_model,
     own_note,
@@ -47,7 +49,7 @@ from minibert.data.locking import sole_writer
 from minibert.memory import require_memory
 from minibert.messages import MinibertError
 from minibert.model.config import Config
-from minibert.parameters import Parameters, span_of
+from minibert.parameters import Parameters
 
 # Not parameters: the tied decoder is the token embeddings, and a run's state is for resuming.
 _IGNORED = ("cls.predictions.decoder.weight", "embeddings.position_ids", "optimizer.")
@@ -60,6 +62,10 @@ def load(model: PathLike, *, dtype: DTypeLike = np.float32, backend: str = "nump
     """
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise MinibertError(f"A model computes in float32 or float64, not {np.dtype(dtype)}.")
+    return _read_model(model, dtype).to(backend)
+
+
+def _read_model(model: PathLike, dtype: DTypeLike, in_file: bool = False) -> Model:
     _read_config(find_model(model, weights=False))  # can we run it, before we fetch the weights?
     folder = find_model(model)
     stored, architecture, names, config = _read_config(folder)
@@ -90,20 +96,37 @@ def load(model: PathLike, *, dtype: DTypeLike = np.float32, backend: str = "nump
         one_segment = fitting.ignores_segments(folder, text, names, config, own_note(stored))
     size = sum(map(math.prod, found.values())) * np.dtype(dtype).itemsize
     require_memory(size, f"The model in {folder}", "choose a smaller one")
-    parameters = Parameters(body_shapes(architecture, config) | found, dtype)
-    with parameters.flat.edit() as values, ThreadPoolExecutor(2) as threads:
-
-        def copy(name: str) -> None:  # the time goes on touching fresh memory, which threads share
-            file, theirs = sources[name]
-            values[span_of(parameters[name])] = names.turned(name, file.read(theirs)).ravel()
-
-        list(threads.map(copy, sources))
+    body = body_shapes(architecture, config)
+    parameters = Parameters(body | found, dtype)
+    if in_file:
+        matrices = {name for name in body if len(body[name]) == 2 and not names.is_turned(name)}
+        maps = {
+            name: partial(file.mapped, theirs)
+            for name, (file, theirs) in sources.items()
+            if name in matrices and name != SEGMENTS and file.is_ready(theirs)
+        }
+        leave_in_file(parameters, maps)
+        sources = {name: source for name, source in sources.items() if name not in maps}
+    _fill(parameters, sources, names)
     if one_segment and SEGMENTS in parameters:
         with parameters[SEGMENTS].edit() as table:
             table[1:] = table[0]  # so B reads as A does, until fine-tuning tells them apart
     loaded = model_class(architecture)(config, text.tokenizer, parameters, purpose)
     unscale(loaded)
-    return loaded.to(backend)
+    return loaded
+
+
+def _fill(
+    parameters: Parameters, sources: Mapping[str, tuple[TensorFile, str]], names: FileFormat
+) -> None:
+    with ExitStack() as edits, ThreadPoolExecutor(2) as threads:
+        values = {name: edits.enter_context(parameters[name].edit()) for name in sources}
+
+        def copy(name: str) -> None:  # the time goes on touching fresh memory, which threads share
+            file, theirs = sources[name]
+            values[name][...] = names.turned(name, file.mapped(theirs))
+
+        list(threads.map(copy, sources))
 
 
 def save(model: Model, folder: PathLike) -> None:
@@ -117,12 +140,17 @@ def save(model: Model, folder: PathLike) -> None:
 
 
 def as_model(model: Model | PathLike, move: bool = True) -> Model:
-    """A Model stays where its owner put it. One that we load goes to the current backend."""
+    """A Model stays where its owner put it. One that we load goes to the current backend.
+
+    That one is for inference. To train from it, pass `move=False`.
+    """
     if isinstance(model, Model):
         return model
     if not (isinstance(model, str) or hasattr(model, "__fspath__")):
         remedy = "its .model" if hasattr(model, "model") else "a Model, a folder or a model's name"
         raise MinibertError(f"A {type(model).__name__} is no model; give {remedy}.")
+    if move and current_precision() != "float32" and not current_backend().on_device:
+        return _read_model(model, np.float32, in_file=True)
     return load(model, backend=current_backend().name if move else "numpy")
 
 

@@ -1,11 +1,12 @@
 """Read and write safetensors files. Nothing here, or anywhere in minibert, unpickles."""
 
+import json
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, deserialize, safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from minibert.arrays import Array, Shape
@@ -15,6 +16,7 @@ from minibert.messages import MinibertError
 
 WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
+_FLOATS = {"F16": "<f2", "BF16": "<u2", "F32": "<f4", "F64": "<f8"}  # NumPy has no bfloat16
 
 
 class TensorFile:
@@ -30,28 +32,39 @@ class TensorFile:
             )
         require_fetched(path)
         try:
-            self._file: Any = safe_open(path, framework="np")
+            with safe_open(path, framework="np") as checked:
+                self.metadata: dict[str, str] = checked.metadata() or {}
         except (SafetensorError, OSError) as error:
             raise MinibertError(
                 f"{path} is cut off or damaged ({error}); delete it and get a new copy."
             ) from None
-        self.metadata: dict[str, str] = self._file.metadata() or {}
-        slices = {name: self._file.get_slice(name) for name in self._file.keys()}  # noqa: SIM118
-        self._dtypes = {name: part.get_dtype() for name, part in slices.items()}
+        # safetensors would keep in memory every page that it has read, and does not give offsets.
+        self._file = path.open("rb")
+        weakref.finalize(self, self._file.close)
+        self._header = json.loads(self._file.read(int.from_bytes(self._file.read(8), "little")))
+        self._header.pop("__metadata__", None)
+        self._start = self._file.tell()
         self.shapes: dict[str, Shape] = {
-            name: tuple(part.get_shape())
-            for name, part in slices.items()
-            if self._dtypes[name] in ("F16", "BF16", "F32", "F64")
+            name: tuple(entry["shape"])
+            for name, entry in self._header.items()
+            if entry["dtype"] in _FLOATS
         }
-        # NumPy has no bfloat16, so safetensors gives those tensors only as bytes.
-        has_bfloat = "BF16" in self._dtypes.values()
-        self._raw: dict[str, Any] = dict(deserialize(path.read_bytes())) if has_bfloat else {}
+
+    def mapped(self, name: str) -> Array:
+        """A read-only tensor, whose pages are in memory only for as long as it is."""
+        kind, (start, stop) = self._header[name]["dtype"], self._header[name]["data_offsets"]
+        data = np.memmap(self._file, mode="r")[self._start + start : self._start + stop]
+        x = data.view(_FLOATS[kind]).reshape(self.shapes[name])
+        # A bfloat16 is the top half of a float32.
+        return (x.astype(np.uint32) << 16).view(np.float32) if kind == "BF16" else x
 
     def read(self, name: str) -> Array:
-        if self._dtypes[name] != "BF16":
-            return self._file.get_tensor(name)
-        halves = np.frombuffer(self._raw[name]["data"], "<u2")  # each the top half of a float32
-        return (halves.astype(np.uint32) << 16).view(np.float32).reshape(self.shapes[name])
+        return np.array(self.mapped(name))
+
+    def is_ready(self, name: str) -> bool:
+        """Can a float32 kernel use it where it lies?"""
+        entry = self._header[name]
+        return entry["dtype"] == "F32" and (self._start + entry["data_offsets"][0]) % 4 == 0
 
 
 def weight_files(folder: Path) -> list[Path]:

@@ -26,7 +26,7 @@ _COLUMN = "by name, or by number from 1."
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Backend = Annotated[str, Option(help=f"One of auto, {', '.join(BACKENDS)}.")]
 Precision = Annotated[
-    str, Option(help="float32; on the CPU, int8 for inference; on a GPU, mixed, float16 or tf32.")
+    str, Option(help="float32 or mixed; on a CPU, int8 for inference; on a GPU, float16 or tf32.")
 ]
 ModelName = Annotated[str, Option(help=_MODEL)]
 Texts = Annotated[list[str] | None, Argument(metavar="[TEXT]...", show_default=False)]

@@ -21,11 +21,13 @@ class Item:
     target: Any = None
 
 
-def batches(entries: Iterable[_T], lengths_of: Callable[[_T], list[int]]) -> Iterator[list[_T]]:
-    """Group entries in their order, by the lengths of their sequences."""
+def batches(
+    entries: Iterable[_T], lengths_of: Callable[[_T], list[int]], most: int | None = None
+) -> Iterator[list[_T]]:
+    """Group entries in their order, by the lengths of their sequences: `most` tokens at most."""
     batch: list[_T] = []
     lengths: list[int] = []
-    most = current_backend().batch_tokens
+    most = most or current_backend().batch_tokens
     for entry in entries:
         lengths += lengths_of(entry)
         if batch and (

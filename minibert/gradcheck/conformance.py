@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -14,6 +15,7 @@ from minibert.arrays import Array
 from minibert.backends import (
     FIRST_USE_CHECKS,
     backend_named,
+    current_precision,
     current_rounding,
     exactly,
     place,
@@ -24,7 +26,7 @@ from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Case, Sizes, operation_cases
 from minibert.gradcheck.model_cases import block_cases, loss_cases, wide_cases
 from minibert.gradcheck.report import Finding, Report, Reports, compare
-from minibert.swapping import REFERENCES
+from minibert.swapping import REFERENCES, choosing, current_choice
 from minibert.training.adamw import Segment, Step, adamw_update, gradient_norm
 
 # By what a product's inputs are rounded to. bfloat16 has three bits fewer than the two before it.
@@ -52,8 +54,8 @@ def check_kernels(backend: str = "auto", *, seed: int = 0) -> Iterator[Report]:
     """Check every swappable operation, then whole blocks and losses, with dropout on.
 
     The result yields a report for each, and is true if all of them pass.
-    To check mixed precision, call it inside `with use(backend, precision="mixed"):`. In int8,
-    it checks the one operation that changes, `linear`, against the same rounding in NumPy.
+    To check another precision, call it inside `with use(backend, precision=...):`. The CPU's are
+    also held to the same rounding in NumPy; in int8, that is the only check.
     """
     return Reports(_kernel_checks(backend, seed))
 
@@ -62,8 +64,10 @@ def _kernel_checks(backend: str, seed: int) -> Iterator[Report]:
     chosen = exactly(backend)
     backend = chosen.name
     if current_rounding() == "int8":
-        yield from _int8_checks(backend, seed)
+        yield from _rounding_checks(backend, seed, ["linear"])
         return
+    if current_rounding() == "bfloat16" and not chosen.on_device:
+        yield from _rounding_checks(backend, seed, ["matmul", "linear", "attention"])
     for label, sizes in (EMULATED_SIZES if chosen.emulated else SIZES).items():
         for case in operation_cases(sizes, seed):
             yield check_case(case._replace(name=f"{case.name} ({label})"), backend, seed)
@@ -76,15 +80,27 @@ def _kernel_checks(backend: str, seed: int) -> Iterator[Report]:
         yield check_case(case, backend, seed)
 
 
-def _int8_checks(backend: str, seed: int) -> Iterator[Report]:
+def _rounding_checks(backend: str, seed: int, operations: list[str]) -> Iterator[Report]:
+    """Against NumPy with the same rounding, which allows a far tighter bound than float64 does."""
+    precision = current_precision()
     for label, sizes in (SIZES | {"base's width": Sizes((7,), 12, 64, wide=70)}).items():
-        case = next(case for case in operation_cases(sizes, seed) if case.name == "linear")
-        outputs = []
-        for name in backend, "numpy":
-            with use(name, precision="int8"), backend_named(name).checking():
-                outputs.append(Call(case.function, case.args, np.float32).forward()[0])
-        finding = compare("output", outputs[0], outputs[1], 0)
-        yield Report(f"linear ({label})", TOLERANCES["float32"], (finding,))
+        for case in operation_cases(sizes, seed):
+            if case.name not in operations:
+                continue
+            results = []
+            for name in backend, "numpy":
+                kernels = backend_named(name).kernels[precision]
+                choice = replace(current_choice(), backend=name, kernels=kernels)
+                with choosing(choice), backend_named(name).checking():
+                    call = Call(case.function, case.args, np.float32)
+                    y = call.forward()[0]
+                    dy = np.random.default_rng(seed).standard_normal(y.shape, np.float32)
+                    gradients = {} if precision == "int8" else call.add_gradients(dy)
+                results.append({"output": y} | {f"d{k}": g for k, g in gradients.items()})
+            findings = [compare(key, results[0][key], x, 0) for key, x in results[1].items()]
+            # Attention rounds what it has computed, where a last bit can tip a number either way.
+            tolerance = 2**-8 if case.name == "attention" else TOLERANCES["float32"]
+            yield Report(f"{case.name} ({label}, against NumPy)", tolerance, tuple(findings))
 
 
 def unchecked_operations() -> set[str]:

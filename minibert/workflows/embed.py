@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from minibert.architectures.model import Model
+from minibert.architectures.unread import dropping_unread_states
 from minibert.arrays import Array
-from minibert.backends import finite
+from minibert.backends import current_backend, finite
 from minibert.checkpoints.folders import as_model
 from minibert.data.files import PathLike, require_new
 from minibert.data.items import CutCounter, Item, batches, lengths_in
@@ -55,17 +56,21 @@ def embed(
     pooler = Pooler(model, pooling, normalize, from_top=layers in ([-1], [depth]))
     cuts = CutCounter(length_limit(model, max_length, model.config.positions))
 
+    def vectors_of(batch: Batch) -> Array:
+        with dropping_unread_states(model, layers):
+            states, _ = model.hidden_states(batch)
+        x = pooler(_COMBINATIONS[combine]([finite(states[i]) for i in layers]), batch)
+        return x.astype(states[0].dtype, copy=False)
+
     def blocks() -> Iterator[tuple[Array, Array]]:
         examples = progress(as_examples(texts), desc="Embedding", unit=" texts")
         encode = partial(model.tokenizer.encode, max_length=cuts.max_length)
         items = (Item([encode(pooler.prompt + e.text, e.pair)]) for e in examples)
-        for some in batches(items, lengths_in):
+        for some in batches(items, lengths_in, _batch_tokens(model)):
             batch = Batch.pack([item.encodings[0] for item in some], inference=True)
-            states, _ = model.hidden_states(batch)
-            x = pooler(_COMBINATIONS[combine]([finite(states[i]) for i in layers]), batch)
             for item in some:
                 cuts.count([item])
-            yield x.astype(states[0].dtype, copy=False), batch.lengths
+            yield vectors_of(batch), batch.lengths
         if not cuts.seen:
             raise MinibertError("There is no text to embed.")
         cuts.report("texts")
@@ -74,6 +79,12 @@ def embed(
         return np.concatenate([vectors for vectors, _ in blocks()])
     _write(path, blocks(), pooling == "none", overwrite)
     return np.load(path, mmap_mode="r")
+
+
+def _batch_tokens(model: Model) -> int:
+    """On a CPU, a wide model is as fast on small batches, which take less memory."""
+    backend, fitting = current_backend(), max(3 * 2**19 // model.config.feed_forward_size, 256)
+    return backend.batch_tokens if backend.on_device else min(backend.batch_tokens, fitting)
 
 
 def _write(

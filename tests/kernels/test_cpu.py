@@ -1,5 +1,6 @@
 import gc
 import os
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -120,8 +121,32 @@ def test_the_gemm_at_ragged_sizes_writes_only_its_output(transposed):
         with buffers.checking():
             c = buffers.empty((m, n))
             gemm.gemm(c, a, b, randoms(n), False)
-            gemm.gemm(c, a, b, None, True, gemm.pack_whole(b))
+            gemm.gemm(c, a, b, None, True)
         assert_close(c, 2 * (a.astype(float) @ b) + randoms(n), 5e-4)
+
+
+@pytest.mark.parametrize("features", [70, 768, 1600])
+def test_a_token_gets_the_same_bits_alone_and_in_a_crowd(features):
+    """A few tokens and many take different kernels."""
+    x, weights, bias = randoms(200, features), randoms(830, features).T, randoms(830)
+    products = []
+    for tokens in 1, 17, 200:
+        products.append(np.empty((tokens, 830), np.float32))
+        gemm.gemm(products[-1], x[:tokens], weights, bias, False)
+    for few in products[:2]:
+        assert_close(few, products[2][: len(few)], 0)
+
+
+def test_float32_inference_keeps_no_copy_of_the_weights():
+    x, weight, bias = randoms(9, 1000), Parameter(randoms(2000, 1000)), Parameter(randoms(2000))
+    with minibert.use("cpu"):
+        ops.linear(x, Parameter(weight.value), bias)  # so that nothing is left to compile
+        tracemalloc.start()
+        for _ in range(3):
+            ops.linear(x, weight, bias)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < weight.value.nbytes / 4
 
 
 @pytest.mark.parametrize("case", [*operation_cases(SIZES["odd sizes"])], ids=lambda case: case.name)
@@ -138,7 +163,7 @@ def test_a_nan_goes_where_it_does_in_the_reference(case):
     assert outputs[1].any() and (outputs[0] == outputs[1]).all()
 
 
-def test_a_packed_weight_never_goes_stale():
+def test_an_edited_weight_never_goes_stale():
     x, weight, bias = randoms(9, 70), Parameter(randoms(80, 70)), Parameter(randoms(80))
 
     def check_three_times():

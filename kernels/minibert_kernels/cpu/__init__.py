@@ -1,4 +1,4 @@
-"""The `cpu` backend: Numba kernels for float32, and `quantized` for int8.
+"""The `cpu` backend: Numba kernels for float32, with `mixed` for bfloat16 and `quantized` for int8.
 
 Read `tiles` and `gemm` first, then any of the fused kernels. `simd`, `threads`, `launch`,
 `compiler`, `numba_private` and `buffers` are the machinery beneath them.

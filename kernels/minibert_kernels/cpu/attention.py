@@ -19,14 +19,15 @@ from minibert_kernels.cpu.machine import LANES, WIDE
 from minibert_kernels.cpu.norm import noise_arguments
 from minibert_kernels.cpu.simd import Floats, Indices, Keys, first, load, splat, store, total
 from minibert_kernels.cpu.softmax import exponentiate
-from minibert_kernels.cpu.tiles import ADD, OVERWRITE, multiply, pack
+from minibert_kernels.cpu.tiles import multiply, pack
 from minibert_kernels.interface import Array, Noise, Result, covers
 
 _QUERIES = 48  # in a block
+_PANEL_ROW = WIDE  # floats from one row of a packed matrix to the next
 
 
 @inlined
-def _whole_panels(n: int) -> int:
+def whole_panels(n: int) -> int:
     return (n + WIDE - 1) // WIDE * WIDE
 
 
@@ -58,17 +59,17 @@ def _clear_around(row: Floats, skipped: int, visible: int, n: int) -> None:
 @helper
 def _times(
     c: Floats, c_down: int, a: Floats, down: int, across: int, b: Floats, b_rows: int,
-    m: int, n: int, k: int, start: int,
+    m: int, n: int, k: int, add: bool,
 ) -> None:  # fmt: skip
     """`b` points into a matrix that was packed with `b_rows` rows, of which k are used."""
-    multiply(c, c_down, a, down, across, b, b_rows * WIDE, m, n, k, start, c, 0)
+    multiply(c, c_down, a, down, across, b, b_rows * WIDE, m, n, k, add)
 
 
 @helper
 def _pack(panels: Floats, b: Floats, down: int, across: int, k: int, n: int) -> Floats:
     """Pack a (k, n) matrix, and return the scratch space that follows it."""
     pack(panels, k * WIDE, b, down, across, k, n)
-    return panels + k * _whole_panels(n)
+    return panels + k * whole_panels(n)
 
 
 @Kernel
@@ -77,8 +78,8 @@ def _attention(
     behind: int, ahead: int, keys: Keys, threshold: int, scale: float,
 ) -> None:  # fmt: skip
     top, head, h = bounds[task // heads], task % heads, heads * d
-    t, one, overwrite = bounds[task // heads + 1] - top, np.int64(1), np.int64(OVERWRITE)
-    q, pitch = qkv + (top * 3 * h + head * d), _whole_panels(t) + LANES
+    t, one, overwrite = bounds[task // heads + 1] - top, np.int64(1), np.bool_(False)
+    q, pitch = qkv + (top * 3 * h + head * d), whole_panels(t) + LANES
     k_transposed = scratch
     v = _pack(k_transposed, q + h, one, 3 * h, d, t)
     scores = _pack(v, q + 2 * h, 3 * h, one, t, d)
@@ -99,7 +100,7 @@ def _attention(
                 store(row + j, weights, LANES)
             if visible < n:
                 _clear_around(scores + i * pitch, left - low, visible, n)
-        _times(context, h, scores, pitch, one, v + low * WIDE, t, m, d, n, overwrite)
+        _times(context, h, scores, pitch, one, v + low * _PANEL_ROW, t, m, d, n, overwrite)
 
 
 @Kernel
@@ -108,9 +109,9 @@ def _attention_backward(
     heads: int, d: int, behind: int, ahead: int, keys: Keys, threshold: int, scale: float,
 ) -> None:  # fmt: skip
     top, head, h = bounds[task // heads], task % heads, heads * d
-    t, one, overwrite = bounds[task // heads + 1] - top, np.int64(1), np.int64(OVERWRITE)
+    t, one, overwrite = bounds[task // heads + 1] - top, np.int64(1), np.bool_(False)
     q, dq = qkv + (top * 3 * h + head * d), dqkv + (top * 3 * h + head * d)
-    pitch, root = _whole_panels(t) + LANES, 1 / math.sqrt(d)
+    pitch, root = whole_panels(t) + LANES, 1 / math.sqrt(d)
     k_transposed = scratch
     v_transposed = _pack(k_transposed, q + h, one, 3 * h, d, t)
     k = _pack(v_transposed, q + 2 * h, one, 3 * h, d, t)
@@ -120,7 +121,7 @@ def _attention_backward(
         _clear(dq + (unseen * 3 * h + h), d)
         _clear(dq + (unseen * 3 * h + 2 * h), d)
     for start in range(0, t, _QUERIES):
-        m, begin = min(_QUERIES, t - start), ADD if start else overwrite
+        m, begin = min(_QUERIES, t - start), start > 0
         low, n = _keys_seen(start, m, t, behind, ahead)
         queries, dcontext = q + start * 3 * h, dy + ((top + start) * h + head * d)
         _times(scores, pitch, queries, 3 * h, one, k_transposed + low * d, d, m, n, d, overwrite)
@@ -149,7 +150,17 @@ def _attention_backward(
                 _clear_around(dscores + i * pitch, left - low, visible, n)
         dk = dq + (low * 3 * h + h)
         _times(
-            dq + start * 3 * h, 3 * h, dscores, pitch, one, k + low * WIDE, t, m, d, n, overwrite
+            dq + start * 3 * h,
+            3 * h,
+            dscores,
+            pitch,
+            one,
+            k + low * _PANEL_ROW,
+            t,
+            m,
+            d,
+            n,
+            overwrite,
         )
         _pack(block, queries, 3 * h, one, m, d)
         _times(dk, 3 * h, dscores, one, pitch, block, m, n, d, m, begin)  # dK += dS^T Q
@@ -157,6 +168,7 @@ def _attention_backward(
         _times(dk + h, 3 * h, scores, one, pitch, block, m, n, d, m, begin)  # dV += P^T dY
 
 
+FLOAT32: tuple[Kernel, ...] = _attention, _attention_backward
 _PARTS = "scaled_dot_product_attention", "matmul", "softmax", "dropout"
 
 
@@ -170,24 +182,36 @@ def attention(
     causal: bool = False,
     mask: Array | None = None,
     record: list[Array] | None = None,
+    kernels: tuple[Kernel, ...] = FLOAT32,
 ) -> Result:
     if mask is not None or record is not None or not suits(qkv, 2):
         return NotImplemented
-    return _within(len(qkv), 0 if causal else len(qkv), qkv, lengths, heads, noise)
+    return _within(len(qkv), 0 if causal else len(qkv), qkv, lengths, heads, noise, kernels)
 
 
 @covers("attention", *_PARTS)
 def local_attention(
-    qkv: Array, lengths: Array, heads: int, reach: int, noise: Noise = None
+    qkv: Array,
+    lengths: Array,
+    heads: int,
+    reach: int,
+    noise: Noise = None,
+    kernels: tuple[Kernel, ...] = FLOAT32,
 ) -> Result:
     if not isinstance(reach, int | np.integer) or reach < 0 or not suits(qkv, 2):
         return NotImplemented
     reach = min(int(reach), len(qkv))
-    return _within(reach, reach, qkv, lengths, heads, noise)
+    return _within(reach, reach, qkv, lengths, heads, noise, kernels)
 
 
 def _within(
-    behind: int, ahead: int, qkv: Array, lengths: Array, heads: int, noise: Noise
+    behind: int,
+    ahead: int,
+    qkv: Array,
+    lengths: Array,
+    heads: int,
+    noise: Noise,
+    kernels: tuple[Kernel, ...],
 ) -> Result:
     bounds = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=bounds[1:])
@@ -199,11 +223,12 @@ def _within(
     # Three packed matrices, two blocks of scores and a packed block of queries, generously.
     scratch = (t + WIDE + LANES) * (3 * (d + WIDE) + 2 * _QUERIES) + _QUERIES * (d + WIDE)
     y = buffers.empty((n, heads * d))
-    _attention(tasks, y, *shared, scratch=scratch)
+    forward_kernel, backward_kernel = kernels
+    forward_kernel(tasks, y, *shared, scratch=scratch)
 
     def backward(dy: Array) -> Array:
         dqkv = buffers.empty(qkv.shape)
-        _attention_backward(tasks, dqkv, dense(dy, (n, heads * d)), *shared, scratch=scratch)
+        backward_kernel(tasks, dqkv, dense(dy, (n, heads * d)), *shared, scratch=scratch)
         return dqkv
 
     return y, backward

@@ -1,6 +1,7 @@
 """The table of the `cpu` backend's kernels."""
 
 from collections.abc import Callable
+from functools import partial, update_wrapper
 from types import MappingProxyType
 from typing import Any
 
@@ -11,6 +12,7 @@ from minibert_kernels.cpu import (
     embedding,
     feed_forward,
     geglu,
+    mixed,
     norm,
     products,
     quantized,
@@ -18,8 +20,9 @@ from minibert_kernels.cpu import (
     softmax,
 )
 from minibert_kernels.cpu.buffers import checking
-from minibert_kernels.cpu.machine import BYTE_PRODUCTS, GEMM, INSTRUCTIONS, THREADS
+from minibert_kernels.cpu.machine import BYTE_PRODUCTS, GEMM, HAS_BFLOAT16, INSTRUCTIONS, THREADS
 from minibert_kernels.cpu.roofline import roofline
+from minibert_kernels.cpu.some_rows import for_rows
 
 KERNELS: dict[str, Callable[..., Any]] = {
     "matmul": products.matmul,
@@ -41,19 +44,35 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "gradient_norm": adamw.gradient_norm,
     "adamw_update": adamw.adamw_update,
 }
-# Without its fused kernel, the feed-forward network calls `linear` like everything else.
-INT8 = {k: f for k, f in KERNELS.items() if k != "feed_forward"} | {"linear": quantized.linear}
+
+
+def _given(name: str, **arguments: Any) -> dict[str, Callable[..., Any]]:
+    return {name: update_wrapper(partial(KERNELS[name], **arguments), KERNELS[name])}
+
+
+MIXED = KERNELS | {"matmul": mixed.matmul}
+INT8 = KERNELS.copy()
+for _name in "linear", "feed_forward":
+    MIXED |= _given(_name, products=mixed.PRODUCTS)
+    INT8 |= _given(_name, products=quantized.PRODUCTS)
+for _name in "attention", "local_attention":
+    MIXED |= _given(_name, kernels=mixed.ATTENTION)
 
 
 class Cpu(Backend):
     name = "cpu"
-    kernels = MappingProxyType({"float32": KERNELS, "int8": INT8})
+    kernels = MappingProxyType({"float32": KERNELS, "mixed": MIXED, "int8": INT8})
     keeps_attention_weights = False
     checking = staticmethod(checking)
+    for_rows = staticmethod(for_rows)
     roofline = staticmethod(roofline)
 
     def describe(self) -> str:
         gemm = {"own": "our own GEMM", "blas": "BLAS"}[GEMM]
-        return (
-            f"Numba, {INSTRUCTIONS}, {THREADS} thread(s), products by {gemm}, {BYTE_PRODUCTS} int8"
-        )
+        narrow = f"{'native' if HAS_BFLOAT16 else 'emulated'} bfloat16, {BYTE_PRODUCTS} int8"
+        return f"Numba, {INSTRUCTIONS}, {THREADS} thread(s), products by {gemm}, {narrow}"
+
+    def why_no_faster(self, precision: str) -> str:
+        lacking = {"mixed": not HAS_BFLOAT16, "int8": BYTE_PRODUCTS == "portable"}.get(precision)
+        reason = f"the kernels have no {self.rounding(precision)} instruction for this processor"
+        return reason if lacking else ""

@@ -5,6 +5,7 @@ fills it. A block is lent out again only when no array refers to it any more.
 """
 
 import bisect
+import ctypes
 import math
 import threading
 import weakref
@@ -17,10 +18,12 @@ from minibert_kernels.interface import Array
 
 _SMALL = 4096  # floats; malloc serves these well
 _GUARD, _CANARY = 256, np.float32(-7.25e33)
+_word_at = ctypes.c_ssize_t.from_address
 
 
 def address_of(array: Array) -> int:
-    return array.__array_interface__["data"][0]
+    """It is the first field of NumPy's C struct. Asking for it takes eight times as long."""
+    return _word_at(id(array) + object.__basicsize__).value
 
 
 def aligned(size: int) -> Array:
@@ -28,6 +31,11 @@ def aligned(size: int) -> Array:
     memory = np.empty(size + 16, np.float32)
     start = -address_of(memory) % 64 // 4
     return memory[start : start + size]
+
+
+def lasting(shape: tuple[int, ...]) -> Array:
+    """An array that is kept for long, and so is not worth a block that may be too large."""
+    return aligned(math.prod(shape)).reshape(shape)
 
 
 class _Block:

@@ -6,11 +6,12 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
 
-from minibert_kernels.cpu.machine import INSTRUCTIONS
+from minibert_kernels.cpu.machine import BYTE_PRODUCTS, INSTRUCTIONS
 from minibert_kernels.cpu.numba_private import from_cache, global_compiler_lock
 from minibert_kernels.interface import log
 
@@ -45,6 +46,13 @@ def variant(label: object) -> Callable[[Callable[..., Any]], Callable[..., Any]]
     return rename
 
 
+def with_names(function: Any, label: str, **names: Any) -> Callable[..., Any]:
+    """A copy of a function, in which some of its global names stand for other things."""
+    copy = FunctionType(function.__code__, function.__globals__ | names)
+    copy.__annotations__, copy.__qualname__ = function.__annotations__, function.__qualname__
+    return variant(label)(copy)
+
+
 @functools.cache
 def cache_folder() -> Path:
     """Named by a hash of all our sources: Numba itself notices a change in one file only."""
@@ -52,7 +60,8 @@ def cache_folder() -> Path:
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(here.glob("*.py"))))
     writable = os.access(here, os.W_OK)
     default = here / "__pycache__" if writable else os.path.expanduser("~/.cache/minibert-kernels")
-    return Path(numba.config.CACHE_DIR or default) / f"{INSTRUCTIONS}-{digest.hexdigest()[:12]}"
+    name = f"{INSTRUCTIONS}-{BYTE_PRODUCTS}-{digest.hexdigest()[:12]}"
+    return Path(numba.config.CACHE_DIR or default) / name
 
 
 def compile_function(function: Callable[..., Any], signature: Any) -> int:

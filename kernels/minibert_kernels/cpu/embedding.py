@@ -1,5 +1,7 @@
 """Embedding lookups, and their scatter-add."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from minibert_kernels.cpu import buffers
@@ -21,14 +23,20 @@ def _scatter_add(
                 store(row + j, load(row + j, n - j) + load(dy + (i * n + j), n - j), n - j)
 
 
-def _lookup(table: Array, ids: Array) -> tuple[Array, Array] | None:
+def _lookup(table_of: Callable[[], Array], ids: Array) -> tuple[Array, Array] | None:
+    table = table_of()
     if not (suits(table, 2) and np.ndim(ids) == 1 and len(ids)):
         return None
     ids = np.ascontiguousarray(ids)
     if ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(table):
         return None
     rows = buffers.empty((len(ids), table.shape[1]))
-    return np.take(table, ids, axis=0, out=rows, mode="clip"), ids.astype(np.int64, copy=False)
+    # Reading a row from a file maps its neighbours too. Asking for the table anew lets them go.
+    step = 16 if isinstance(table, np.memmap) else len(ids)
+    for at in range(0, len(ids), step):
+        some, table = slice(at, at + step), table_of() if at else table
+        np.take(table, ids[some], axis=0, out=rows[some], mode="clip")
+    return rows, ids.astype(np.int64, copy=False)
 
 
 def _add_rows(table: Array, ids: Array, dy: Array) -> None:
@@ -37,14 +45,14 @@ def _add_rows(table: Array, ids: Array, dy: Array) -> None:
 
 
 def embedding(ids: Array, table: Parameter) -> Result:
-    if (found := _lookup(table.value, ids)) is None:
+    if (found := _lookup(lambda: table.value, ids)) is None:
         return NotImplemented
     y, ids = found
     return y, lambda dy: _add_rows(table.grad, ids, dy)
 
 
 def take_rows(x: Array, rows: Array) -> Result:
-    if (found := _lookup(x, rows)) is None:
+    if (found := _lookup(lambda: x, rows)) is None:
         return NotImplemented
     (y, rows), shape = found, x.shape
 

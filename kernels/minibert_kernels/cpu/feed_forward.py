@@ -6,7 +6,7 @@ from minibert_kernels.cpu import buffers
 from minibert_kernels.cpu.functions import normal
 from minibert_kernels.cpu.launch import Kernel, dense, row_blocks, suits
 from minibert_kernels.cpu.machine import LANES
-from minibert_kernels.cpu.products import add_column_sums, project, project_backward
+from minibert_kernels.cpu.products import FLOAT32, Products, add_column_sums
 from minibert_kernels.cpu.simd import Floats, load, store
 from minibert_kernels.interface import Array, Dense, Parameter, Result, covers
 
@@ -44,10 +44,11 @@ def _bias_gelu_backward(
             store(sums + j, load(sums + j, n - j) + dz, n - j)
 
 
-def _gelu(x: Array, tanh: bool, bias: Parameter | None = None) -> Result:
+def _gelu(x: Array, tanh: bool, bias: Parameter | None = None, in_place: bool = False) -> Result:
     if not suits(x):
         return NotImplemented
-    x, y, m, n = dense(x), buffers.empty(x.shape), x.size // x.shape[-1], x.shape[-1]
+    x, m, n = dense(x), x.size // x.shape[-1], x.shape[-1]
+    y = x if in_place else buffers.empty(x.shape)
     tasks, block = row_blocks(m, n)
     shared = x, dense(bias.value, (n,)) if bias else None, bias is not None, tanh, m, n, block
     _bias_gelu(tasks, y, *shared)
@@ -66,17 +67,21 @@ gelu, gelu_tanh = partial(_gelu, tanh=False), partial(_gelu, tanh=True)
 
 
 @covers("matmul", "linear", "gelu", "gelu_tanh")
-def feed_forward(x: Array, expand: Dense, contract: Dense, activation: str = "gelu") -> Result:
-    if activation not in ("gelu", "gelu_tanh") or not (suits(x, 2) and suits(expand[0].value)):
+def feed_forward(
+    x: Array, expand: Dense, contract: Dense, activation: str = "gelu", products: Products = FLOAT32
+) -> Result:
+    if activation not in ("gelu", "gelu_tanh") or not (suits(x, 2) and products.suits(expand[0])):
         return NotImplemented
-    wide, gelu_backward = _gelu(project(x, expand[0], None), activation != "gelu", expand[1])
-    y = project(wide, contract[0], dense(contract[1].value, contract[0].value.shape[:1]))
+    project, project_backward = products.project, products.project_backward
+    tanh, in_place = activation != "gelu", not products.has_backward
+    wide, gelu_backward = _gelu(project(x, expand[0], None), tanh, expand[1], in_place)
+    y = project(wide, contract[0], dense(contract[1].value, contract[0].shape[:1]))
     shape = y.shape
 
     def backward(dy: Array) -> Array:
         dy = dense(dy, shape)
-        add_column_sums(contract[1], dy)
         dwide = project_backward(dy, wide, contract[0])
+        add_column_sums(contract[1], dy)
         return project_backward(gelu_backward(dwide, dwide), x, expand[0])  # ours to overwrite
 
     return y, backward

@@ -1,116 +1,137 @@
 """The matrix product on all the cores: cut C into tasks, and B into blocks that fit the cache."""
 
+import functools
+from typing import NamedTuple
+
 import numpy as np
 
 from minibert_kernels.cpu import buffers
 from minibert_kernels.cpu.launch import Kernel
-from minibert_kernels.cpu.machine import LANES, THREADS, WIDE
-from minibert_kernels.cpu.simd import Floats, load, prefetch, store
-from minibert_kernels.cpu.tiles import ADD, BIAS, OVERWRITE, ROWS, multiply, pack
-from minibert_kernels.interface import Array
+from minibert_kernels.cpu.machine import L2_BYTES, LANES, THREADS, WIDE
+from minibert_kernels.cpu.simd import Floats, load, prefetch, store, transpose_square
+from minibert_kernels.cpu.tiles import LINE, ROWS, multiply, pack
+from minibert_kernels.interface import Array, blocks
 
-# A DEPTH x COLUMNS block of B stays in the L2 cache while the rows of A go by. Starting the sums
-# afresh every DEPTH terms also halves their rounding error.
-DEPTH, COLUMNS = 384, 192
-_STRIP = 48  # rows of a transposed A to gather at a time
-_B_SPACE, _A_SPACE = DEPTH * COLUMNS, _STRIP * (DEPTH + 16)
+# A block of B, up to DEPTH rows deep, stays in the L2 cache while the rows of A go by. The sums
+# start afresh with each block, so DEPTH sets their rounding: only the width follows the processor.
+DEPTH = 768
+_BLOCK = L2_BYTES * 3 // 8 // 4  # floats
+_STRIP = 48  # rows of sums that are finished together, while they are in the L1 cache
+_FEW = 192  # rows of A: up to here, it can be cheaper to pack A than B
 
 
 @Kernel
-def _gemm(
-    task: int, scratch: Floats, c: Floats, a: Floats, a_down: int, a_across: int,
-    b: Floats, b_down: int, b_across: int, packed: bool, m: int, n: int, k: int,
-    start: int, bias: Floats, task_rows: int, task_columns: int,
+def _by_blocks(
+    task: int, scratch: Floats, c: Floats, a: Floats, b: Floats, down: int, across: int,
+    bias: Floats, biased: bool, add: bool, m: int, n: int, k: int, height: int, width: int,
 ) -> None:  # fmt: skip
-    per_row = (n + task_columns - 1) // task_columns
-    top, left = task // per_row * task_rows, task % per_row * task_columns
-    bottom, right = min(top + task_rows, m), min(left + task_columns, n)
-    # With few rows, the time goes on reading B from memory: take its panels in their order.
-    block = WIDE if packed and m <= 8 * ROWS else COLUMNS
-    for j in range(left, right, block):
-        width = min(block, right - j)
-        for p in range(0, k, DEPTH):
-            depth, begin = min(DEPTH, k - p), ADD if p else start
-            if packed:
-                panels, stride = b + (j * k + p * WIDE), k * WIDE
-                ahead = DEPTH * WIDE if p + DEPTH < k else block * k - p * WIDE
-            else:
-                panels, stride, ahead = scratch, depth * WIDE, 0
-                pack(
-                    panels, stride, b + (p * b_down + j * b_across), b_down, b_across, depth, width
-                )
-            strip = bottom - top if a_across == 1 else _STRIP
-            for i in range(top, bottom, strip):
-                rows, down, across = min(strip, bottom - i), a_down, a_across
-                source = a + (i * a_down + p * a_across)
-                if a_across != 1:  # each step along A's row would miss the cache: gather a strip
-                    for q in range(depth):
-                        for r in range(0, rows, LANES):
-                            prefetch(source + ((q + 16) * a_across + r))
-                            values = load(source + (q * a_across + r), rows - r)
-                            store(scratch + (_B_SPACE + q * _STRIP + r), values, LANES)
-                    source, down, across = scratch + _B_SPACE, 1, _STRIP
-                multiply(
-                    c + (i * n + j), n, source, down, across, panels, stride,
-                    rows, width, depth, begin, bias + j, ahead,
-                )  # fmt: skip
+    """A task has `height` rows and `width` columns of C."""
+    per_row, one = (n + width - 1) // width, np.int64(1)
+    top, left = task // per_row * height, task % per_row * width
+    bottom, columns = min(top + height, m), min(width, n - left)
+    for p in range(0, k, DEPTH):
+        depth = min(DEPTH, k - p)
+        pack(scratch, depth * WIDE, b + (p * down + left * across), down, across, depth, columns)
+        for i in range(top, bottom, _STRIP):
+            rows, to, own = min(_STRIP, bottom - i), c + (i * n + left), a + (i * k + p)
+            multiply(to, n, own, k, one, scratch, depth * WIDE, rows, columns, depth, add or p > 0)
+            for j in range(0, columns if biased and p + depth == k else 0, LANES):
+                biases = load(bias + (left + j), columns - j)
+                for at in range(j, rows * n, n):
+                    store(to + at, load(to + at, columns - j) + biases, columns - j)
 
 
 @Kernel
-def _pack_whole(
-    task: int, scratch: Floats, panels: Floats, b: Floats, down: int, across: int, k: int, n: int
-) -> None:
-    j = task * WIDE
-    pack(panels + j * k, k * WIDE, b + j * across, down, across, k, min(WIDE, n - j))
+def _turned(
+    task: int, scratch: Floats, y: Floats, x: Floats, w: Floats, bias: Floats, biased: bool,
+    m: int, n: int, k: int, height: int, width: int,
+) -> None:  # fmt: skip
+    """The same sums for a few tokens, as (W x^T)^T: the weights are then read where they lie.
+
+    A task has `height` outputs and `width` tokens.
+    """
+    per_row, one = (m + width - 1) // width, np.int64(1)
+    left, top = task // per_row * height, task % per_row * width
+    outputs, tokens = min(height, n - left), min(width, m - top)
+    square, panels = scratch, scratch + LANES * LANES
+    for p in range(0, k, DEPTH):
+        depth = min(DEPTH, k - p)
+        pack(panels, depth * WIDE, x + (top * k + p), one, k, depth, tokens)
+        for i in range(0, outputs, _STRIP):
+            rows, own = min(_STRIP, outputs - i), w + ((left + i) * k + p)
+            sums = panels + (DEPTH + (i if k > DEPTH else 0)) * width
+            multiply(sums, width, own, k, one, panels, depth * WIDE, rows, tokens, depth, p > 0)
+            for j in range(0, tokens if p + depth == k else 0, LANES):
+                for q in range(0, rows, LANES):
+                    transpose_square(square, LANES, sums + (q * width + j), width)
+                    biases = load(bias + (left + i + q), rows - q if biased else 0)
+                    for t in range(min(LANES, tokens - j)):
+                        to = y + ((top + j + t) * n + left + i + q)
+                        prefetch(to + (_STRIP + LINE - 1))
+                        store(to, load(square + t * LANES, LANES) + biases, rows - q)
+
+
+@Kernel
+def _transpose(task: int, scratch: Floats, to: Floats, x: Floats, m: int, n: int) -> None:
+    """From (m, n) to (n, m). A task has two cache lines of each new row."""
+    top, bottom = 2 * LINE * task, min(2 * LINE * (task + 1), m)
+    for j in range(0, n, LANES):
+        for i in range(top, bottom, LANES):
+            if i + LANES <= m and j + LANES <= n:
+                transpose_square(to + (j * m + i), m, x + (i * n + j), n)
+                continue
+            for column in range(j, min(j + LANES, n)):
+                for row in range(i, min(i + LANES, m)):
+                    to[column * m + row] = x[row * n + column]
+
+
+class Kernels(NamedTuple):
+    by_blocks: Kernel
+    turned: Kernel
+
+
+FLOAT32 = Kernels(_by_blocks, _turned)
 
 
 def gemm(
-    c: Array, a: Array, b: Array, bias: Array | None, add: bool, packed: Array | None = None
+    c: Array, a: Array, b: Array, bias: Array | None, add: bool, kernels: Kernels = FLOAT32
 ) -> None:
-    """c = a @ b (+ bias), or c += a @ b. `packed` is b as `pack_whole` left it."""
-    (m, k), n = a.shape, b.shape[1]
+    """c = a @ b (+ bias), or c += a @ b."""
+    (m, k), n, biases = a.shape, b.shape[1], (bias, bias is not None)
     if b.shape[0] != k or c.shape != (m, n) or not c.flags.c_contiguous:
         raise ValueError(f"cannot multiply {a.shape} by {b.shape} into {c.shape}")
-    rows, columns = _task_shape(m, n, k)
-    _gemm(
-        -(-m // rows) * -(-n // columns),
-        c,
-        *_strided(a),
-        *(_strided(b) if packed is None else (packed, 0, 0)),
-        packed is not None,
-        m,
-        n,
-        k,
-        ADD if add else OVERWRITE if bias is None else BIAS,
-        bias,
-        rows,
-        columns,
-        scratch=_B_SPACE + _A_SPACE if packed is None or not a.flags.c_contiguous else 0,
-    )
+    a = _in_rows(a)
+    if is_turned(b) and not add and m <= min(_FEW, k // 2):
+        height, width = _task_shape(n, m, k, DEPTH if k > DEPTH else n)
+        scratch = (DEPTH + _STRIP + height * (k > DEPTH)) * width + LANES * LANES
+        tasks = blocks(n, height) * blocks(m, width)
+        return kernels.turned(tasks, c, a, b, *biases, m, n, k, height, width, scratch=scratch)
+    right = (b, 1, k) if is_turned(b) else (np.ascontiguousarray(b), n, 1)
+    height, width = _task_shape(m, n, k, m)
+    tasks, scratch = blocks(m, height) * blocks(n, width), min(k, DEPTH) * width
+    kernels.by_blocks(tasks, c, a, *right, *biases, add, m, n, k, height, width, scratch=scratch)
 
 
-def pack_whole(b: Array, panels: Array | None = None) -> Array:
-    """Pack all of b once, for a matrix that will be used again. Refills `panels` if given."""
-    (k, n), count = b.shape, -(-b.shape[1] // WIDE)
-    panels = buffers.aligned(count * k * WIDE) if panels is None else panels
-    _pack_whole(count, panels, *_strided(b), k, n)
-    return panels
+def is_turned(x: Array) -> bool:
+    """Is it the transpose of an ordinary matrix?"""
+    return x.flags.f_contiguous and not x.flags.c_contiguous
 
 
-def _strided(x: Array) -> tuple[Array, int, int]:
-    """A matrix and its steps down and across. A transposed one needs no copy."""
-    if x.flags.f_contiguous and not x.flags.c_contiguous:
-        return x, 1, x.shape[0]
-    return np.ascontiguousarray(x), x.shape[1], 1
+def _in_rows(a: Array) -> Array:
+    """Along a row of a transposed A, every step would miss the cache."""
+    if not is_turned(a):
+        return np.ascontiguousarray(a)
+    rows = buffers.empty(a.shape)
+    _transpose(blocks(a.shape[1], 2 * LINE), rows, a, *a.T.shape)
+    return rows
 
 
-def _task_shape(m: int, n: int, k: int) -> tuple[int, int]:
-    """Split the columns first, since tasks that share columns each pack them again."""
-    if m * n * k < 500_000:
-        return m, n
-    panels = -(-n // WIDE)
-    if m <= 8 * ROWS:  # long runs of panels, so that fetching ahead is seldom wasted
-        return m, -(-panels // (2 * THREADS)) * WIDE
-    across = -(-n // COLUMNS)
-    down = 1 if across % THREADS == 0 or across >= 8 * THREADS else THREADS
-    return -(-m // (down * ROWS)) * ROWS, -(-panels // across) * WIDE
+@functools.lru_cache(maxsize=256)
+def _task_shape(m: int, n: int, k: int, tallest: int) -> tuple[int, int]:
+    """A height and a width. Split the columns first, since tasks that share some each pack them."""
+    widest = min(max(_BLOCK // min(k, DEPTH) // WIDE, 1) * WIDE, 256)
+    down, across = blocks(m, tallest), blocks(n, widest)
+    is_uneven = down * across % THREADS or n % (across * WIDE)
+    if m * n * k >= 500_000 and down * across < 8 * THREADS and is_uneven:
+        down = blocks(down, THREADS) * THREADS
+    return blocks(m, down * ROWS) * ROWS, blocks(n, across * WIDE) * WIDE

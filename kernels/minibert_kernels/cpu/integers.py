@@ -2,12 +2,21 @@
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
 from minibert_kernels.cpu.machine import BYTE_PRODUCTS, LANES, WIDE
-from minibert_kernels.cpu.simd import Pointer, Vector, VectorType, _llvm, _repeat, _shuffle, _unary
+from minibert_kernels.cpu.simd import (
+    Pointer,
+    Vector,
+    VectorType,
+    _by_register,
+    _llvm,
+    _repeat,
+    _shuffle,
+    _unary,
+)
 
 _BYTE, _SHORT, _INT = (ir.IntType(bits) for bits in (8, 16, 32))
 _WORDS = VectorType(types.int32, WIDE)  # each lane is a sum, or four bytes
@@ -59,6 +68,13 @@ def _dots_in_a_register(builder: Any, sums: Any, *words: Any) -> Any:
             sums = _llvm(builder, "x86.avx512.vpdpbusd.512", sums.type, sums, a, b)
         return sums
     a0, b0, a1, b1 = (builder.bitcast(x, ir.VectorType(_BYTE, 4 * LANES)) for x in words)
+    if BYTE_PRODUCTS == "sdot":  # which takes both as signed, as activations up to 127 may be
+        binding.initialize_native_asmparser()  # LLVM may not know that the processor has it
+        kind = ir.FunctionType(sums.type, [sums.type, a0.type, b0.type])
+        code = ".arch_extension dotprod\nsdot $0.4s, $2.16b, $3.16b"
+        for a, b in (a0, b0), (a1, b1):
+            sums = builder.asm(kind, code, "=w,0,w,w", [sums, a, b], side_effect=False)
+        return sums
     if BYTE_PRODUCTS == "portable":
         for pair in (a0, b0), (a1, b1):
             wide = builder.mul(*(builder.sext(x, ir.VectorType(_INT, 4 * LANES)) for x in pair))
@@ -83,14 +99,10 @@ def add_dots(_: Any, sums: Any, x: Any, w0: Any, w1: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         places = (builder.gep(args[1], [_INT(at)]) for at in (0, 4))
         x0, x1 = (_repeat(builder, _read(builder, place, _INT), LANES) for place in places)
-        parts = []
-        for at in range(0, WIDE, LANES):
-            lanes = [*range(at, at + LANES)]
-            own, b0, b1 = (_shuffle(builder, v, v, lanes) for v in (args[0], *args[2:]))
-            parts.append(_dots_in_a_register(builder, own, x0, b0, x1, b1))
-        while len(parts) > 1:
-            lanes = [*range(2 * parts[0].type.count)]
-            parts = [_shuffle(builder, a, b, lanes) for a, b in zip(parts[::2], parts[1::2])]
-        return parts[0]
+
+        def add(own: Any, b0: Any, b1: Any) -> Any:
+            return _dots_in_a_register(builder, own, x0, b0, x1, b1)
+
+        return _by_register(builder, add, args[0], *args[2:])
 
     return _WORDS(sums, x, w0, w1), emit

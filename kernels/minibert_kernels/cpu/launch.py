@@ -19,7 +19,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from minibert_kernels.cpu.buffers import address_of
-from minibert_kernels.cpu.compiler import compile_function, helper
+from minibert_kernels.cpu.compiler import compile_function, helper, with_names
 from minibert_kernels.cpu.simd import Floats, Pointer
 from minibert_kernels.cpu.threads import pool
 from minibert_kernels.interface import Array
@@ -42,11 +42,15 @@ class Kernel:
         for index, dtype in self._arrays:
             if (array := args[index]) is None:
                 words[index] = 0
-            elif array.dtype == dtype and array.flags.forc:
+            elif isinstance(array, np.ndarray) and array.dtype == dtype and array.flags.forc:
                 words[index] = address_of(array)
             else:
                 raise TypeError(f"{self._body.__name__} needs contiguous {dtype} at {index}")
         pool().run(self._address or self.compile(), tasks, self._pack(*words), scratch)
+
+    def variant(self, label: str, **names: Any) -> "Kernel":
+        """The same loops around other helpers, which stand in for those of the given names."""
+        return Kernel(with_names(self._body, label, **names))
 
     def compile(self) -> int:
         """The address of its machine code. A launch would see to this by itself."""
@@ -61,7 +65,7 @@ class Kernel:
             "_unpack": _unpacker(self._kinds),
         }
         entry = FunctionType(_entry.__code__, names, self._body.__name__)
-        entry.__qualname__ = self._body.__name__
+        entry.__qualname__ = self._body.__qualname__
         return compile_function(entry, types.void(types.int64, types.int64, Floats))
 
 

@@ -1,52 +1,75 @@
 """matmul and linear, by our own GEMM, or by BLAS on a processor that ours is not tuned for."""
 
 import weakref
+from collections.abc import Callable
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from minibert_kernels.cpu import buffers
-from minibert_kernels.cpu.gemm import gemm, pack_whole
+from minibert_kernels.cpu.gemm import gemm
 from minibert_kernels.cpu.launch import Kernel, dense, suits
 from minibert_kernels.cpu.machine import GEMM, WIDE
 from minibert_kernels.cpu.simd import Floats, load_wide, store
 from minibert_kernels.interface import Array, Parameter, Result, covers
 
-
-def product(a: Array, b: Array, bias: Array | None = None, packed: Array | None = None) -> Array:
-    c = buffers.empty((a.shape[0], b.shape[1]))
-    if GEMM == "own":
-        gemm(c, a, b, bias, False, packed)
-    else:
-        np.matmul(a, b, out=c)
-        if bias is not None:
-            c += bias
-    return c
+Empty: TypeAlias = Callable[[tuple[int, ...]], Array]
+_Copy = TypeVar("_Copy")
 
 
-class _Packed:
-    seen = filled = -1  # versions of the weight
-    panels: Array | None = None
+class NarrowCopies(Generic[_Copy]):
+    """Each weight in a narrow format, made on first use and again whenever the weight changes."""
+
+    def __init__(self, make: Callable[[Array], _Copy]) -> None:
+        self._make = make
+        self._made = weakref.WeakKeyDictionary[Parameter, tuple[int, _Copy]]()
+
+    def __getitem__(self, weight: Parameter) -> _Copy:
+        version = weight.version
+        if (entry := self._made.get(weight)) is None or entry[0] != version:
+            entry = self._made[weight] = version, self._make(dense(weight.value))
+        return entry[1]
+
+    def has(self, weight: Parameter) -> bool:
+        return self._made.get(weight, (None,))[0] == weight.version
 
 
-_packed: "weakref.WeakKeyDictionary[Parameter, _Packed]" = weakref.WeakKeyDictionary()
+class Products:
+    """The products that the kernels are made of. `mixed` and `quantized` have their own."""
+
+    has_backward = True
+    copies: NarrowCopies[Any] = NarrowCopies(dense)  # float32 needs none
+
+    def multiply(self, c: Array, a: Array, b: Array, bias: Array | None, add: bool) -> None:
+        """c = a @ b (+ bias), or c += a @ b."""
+        if GEMM == "own":
+            gemm(c, a, b, bias, add)
+        elif add:
+            c += self.product(a, b)
+        else:
+            np.matmul(a, b, out=c)
+            if bias is not None:
+                c += bias
+
+    def project(self, x: Array, weight: Parameter, bias: Array | None) -> Array:
+        """x W^T + bias."""
+        return self.product(x, weight.value.T, bias)
+
+    def suits(self, weight: Parameter) -> bool:
+        """A weight that has a copy is not looked at, since it may have been left in its file."""
+        return self.copies.has(weight) or suits(weight.value, 2)
+
+    def product(self, a: Array, b: Array, bias: Array | None = None) -> Array:
+        c = buffers.empty((a.shape[0], b.shape[1]))
+        self.multiply(c, a, b, bias, add=False)
+        return c
+
+    def project_backward(self, dy: Array, x: Array, weight: Parameter) -> Array:
+        self.multiply(weight.grad, dy.T, x, None, add=True)
+        return self.product(dy, weight.value)
 
 
-def project(x: Array, weight: Parameter, bias: Array | None) -> Array:
-    """x W^T + bias. A weight that is used twice without changing, as in inference, stays packed."""
-    version, w = weight.version, dense(weight.value)
-    entry = _packed.get(weight) or _packed.setdefault(weight, _Packed())
-    if entry.seen == version != entry.filled and GEMM == "own":
-        entry.panels, entry.filled = pack_whole(w.T, entry.panels), version
-    entry.seen = version
-    return product(x, w.T, bias, entry.panels if entry.filled == version else None)
-
-
-def project_backward(dy: Array, x: Array, weight: Parameter) -> Array:
-    if GEMM == "own":
-        gemm(weight.grad, dy.T, x, None, add=True)
-    else:
-        weight.grad += product(dy.T, x)
-    return product(dy, weight.value)
+FLOAT32 = Products()
 
 
 @Kernel
@@ -63,26 +86,27 @@ def add_column_sums(parameter: Parameter, x: Array) -> None:
     _column_sums(-(-x.shape[1] // WIDE), parameter.grad, x, *x.shape)
 
 
-def matmul(a: Array, b: Array) -> Result:
+def matmul(a: Array, b: Array, products: Products = FLOAT32) -> Result:
     if not (suits(a, 2) and suits(b, 2)):
         return NotImplemented
 
     def backward(dc: Array) -> tuple[Array, Array]:
-        return product(dense(dc), b.T), product(a.T, dense(dc))
+        return products.product(dense(dc), b.T), products.product(a.T, dense(dc))
 
-    return product(a, b), backward
+    return products.product(a, b), backward
 
 
 @covers("matmul")
-def linear(x: Array, weight: Parameter, bias: Parameter) -> Result:
-    if not (suits(x, 2) and suits(weight.value, 2)):
+def linear(x: Array, weight: Parameter, bias: Parameter, products: Products = FLOAT32) -> Result:
+    if not (suits(x, 2) and products.suits(weight)):
         return NotImplemented
-    y = project(x, weight, dense(bias.value, weight.value.shape[:1]))
+    y = products.project(x, weight, dense(bias.value, weight.shape[:1]))
     shape = y.shape
 
     def backward(dy: Array) -> Array:
         dy = dense(dy, shape)
+        dx = products.project_backward(dy, x, weight)
         add_column_sums(bias, dy)
-        return project_backward(dy, x, weight)
+        return dx
 
     return y, backward

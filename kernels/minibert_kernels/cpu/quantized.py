@@ -5,7 +5,6 @@ which four features of each of WIDE outputs lie side by side, and a tile keeps 3
 registers.
 """
 
-import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +20,9 @@ from minibert_kernels.cpu.integers import (
     store_rounded,
     to_floats,
 )
-from minibert_kernels.cpu.launch import Kernel, dense, row_blocks, suits
-from minibert_kernels.cpu.machine import LANES, THREADS, WIDE
+from minibert_kernels.cpu.launch import Kernel, dense, row_blocks
+from minibert_kernels.cpu.machine import L2_BYTES, LANES, THREADS, WIDE
+from minibert_kernels.cpu.products import NarrowCopies, Products
 from minibert_kernels.cpu.simd import (
     Floats,
     Vector,
@@ -36,10 +36,10 @@ from minibert_kernels.cpu.simd import (
     total,
 )
 from minibert_kernels.int8 import LEVELS, OF_A_SUM, no_backward, sizes
-from minibert_kernels.interface import Array, Parameter, Result, covers
+from minibert_kernels.interface import Array, Parameter, blocks
 
 ROWS = 3  # with a fourth, AVX2's 16 registers would not be enough
-_IN_CACHE = 1 << 17  # bytes of x that stay in the L2 cache while the panels go by
+_IN_CACHE = L2_BYTES // 4  # bytes of x that stay in the cache while the panels go by
 _SMALLEST = np.float32(1e-30)
 
 
@@ -125,7 +125,7 @@ def _put(
 @Kernel
 def _multiply(
     task: int, scratch: Floats, y: Floats, x: Bytes, scales: Floats,
-    panels: Bytes, steps: Floats, sums: Floats, bias: Floats,
+    panels: Bytes, steps: Floats, sums: Floats, bias: Floats, biased: bool,
     m: int, n: int, k: int, task_rows: int, task_columns: int,
 ) -> None:  # fmt: skip
     per_row = (n + task_columns - 1) // task_columns
@@ -149,7 +149,7 @@ def _multiply(
                 c2 = add_dots(c2, x2 + p, w0, w1)
             to, own, count = y + (i * n + j), scales + 2 * i, n - j
             row_sums, row_steps = load_wide(sums + j, count), load_wide(steps + j, count)
-            biases = load_wide(bias + j, count)
+            biases = load_wide(bias + j, count if biased else 0)
             _put(to, c0, own, row_sums, row_steps, biases, count)
             if last > 0:
                 _put(to + n, c1, own + 2, row_sums, row_steps, biases, count)
@@ -163,33 +163,35 @@ class _Packed(NamedTuple):
     sums: Array  # of each row's integers
 
 
-_packed: "weakref.WeakKeyDictionary[Parameter, tuple[int, _Packed]]" = weakref.WeakKeyDictionary()
+def _packed(w: Array) -> _Packed:
+    (n, features), (k, group) = w.shape, sizes(w.shape[1])
+    count = blocks(n, WIDE)
+    panels = buffers.lasting((count * WIDE, k // 4)).view(np.int8)
+    packed = _Packed(panels, *np.empty((2, n), np.float32))
+    _pack(count, *packed, np.empty((count, k), np.int8), w, n, features, k, group, scratch=k)
+    return packed
 
 
-def _packed_for(weight: Parameter) -> _Packed:
-    version = weight.version
-    if (entry := _packed.get(weight)) is None or entry[0] != version:
-        (n, features), w = weight.value.shape, dense(weight.value)
-        (k, group), count = sizes(features), -(-n // WIDE)
-        panels = buffers.aligned(count * WIDE * k // 4).view(np.int8)
-        entry = version, _Packed(panels, *np.empty((2, n), np.float32))
-        _pack(count, *entry[1], np.empty((count, k), np.int8), w, n, features, k, group, scratch=k)
-        _packed[weight] = entry
-    return entry[1]
+class _Int8(Products):
+    has_backward = False
+    copies = NarrowCopies(_packed)
+
+    def project(self, x: Array, weight: Parameter, bias: Array | None) -> Array:
+        m, (n, features) = len(x), weight.shape
+        x, (k, group) = dense(x, (m, features)), sizes(features)
+        whole, scales = buffers.empty((m, k // 4)).view(np.int8), buffers.empty((m, 2))
+        tasks, block = row_blocks(m, features)
+        _quantize(tasks, whole, scales, x, m, features, k, group, block, scratch=k)
+
+        down, across = blocks(m * k, _IN_CACHE), 1 if m * n * k < 1_000_000 else 2 * THREADS
+        rows, columns = blocks(m, down * ROWS) * ROWS, blocks(n, across * WIDE) * WIDE
+        y, tasks = buffers.empty((m, n)), blocks(m, rows) * blocks(n, columns)
+        weights = *self.copies[weight], bias, bias is not None
+        _multiply(tasks, y, whole, scales, *weights, m, n, k, rows, columns)
+        return y
+
+    def project_backward(self, dy: Array, x: Array, weight: Parameter) -> Array:
+        return no_backward(dy)
 
 
-@covers("matmul")
-def linear(x: Array, weight: Parameter, bias: Parameter) -> Result:
-    if not (suits(x, 2) and suits(weight.value, 2)):
-        return NotImplemented
-    m, (n, features) = len(x), weight.value.shape
-    x, (k, group), (tasks, block) = dense(x, (m, features)), sizes(features), row_blocks(*x.shape)
-    whole, scales = buffers.empty((m, k // 4)).view(np.int8), buffers.empty((m, 2))
-    _quantize(tasks, whole, scales, x, m, features, k, group, block, scratch=k)
-
-    down, across = -(-m * k // _IN_CACHE), 1 if m * n * k < 1_000_000 else 2 * THREADS
-    rows, columns = -(-m // (down * ROWS)) * ROWS, -(-n // (across * WIDE)) * WIDE
-    y, tasks = buffers.empty((m, n)), -(-m // rows) * -(-n // columns)
-    weights = *_packed_for(weight), dense(bias.value, (n,))
-    _multiply(tasks, y, whole, scales, *weights, m, n, k, rows, columns)
-    return y, no_backward
+PRODUCTS = _Int8()

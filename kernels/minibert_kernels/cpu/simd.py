@@ -1,6 +1,6 @@
 """Vectors and raw pointers for Numba, so that a kernel can say what goes in a register.
 
-This is the only arithmetic that is written in LLVM's own language. In a kernel,
+This, `pairs` and `integers` are the only arithmetic in LLVM's own language. In a kernel,
 
     x = load(p + i, n - i)      # LANES floats, or the n - i that are left and then zeros
     store(q + i, x * x + 1, n - i)
@@ -63,6 +63,18 @@ def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
 def _repeat(builder: Any, value: Any, lanes: int) -> Any:
     one = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT(0))
     return _shuffle(builder, one, one, [0] * lanes)
+
+
+def _by_register(builder: Any, function: Callable[..., Any], *vectors: Any) -> Any:
+    """Apply a function of single registers to vectors that may fill several."""
+    parts = [
+        function(*(_shuffle(builder, x, x, [*range(at, at + LANES)]) for x in vectors))
+        for at in range(0, vectors[0].type.count, LANES)
+    ]
+    while len(parts) > 1:
+        lanes = [*range(2 * parts[0].type.count)]
+        parts = [_shuffle(builder, a, b, lanes) for a, b in zip(parts[::2], parts[1::2])]
+    return parts[0]
 
 
 def _vectors(context: Any, builder: Any, kind: VectorType, kinds: Any, values: Any) -> list[Any]:

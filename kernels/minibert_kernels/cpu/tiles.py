@@ -2,7 +2,8 @@
 
 A core can multiply far faster than it can fetch. So it keeps a 6 x WIDE tile of C in registers,
 and each number that it loads is used many times: a row of B six times, an element of A WIDE times.
-B is first packed into panels of WIDE columns, which the innermost loop reads straight through.
+B is first packed into panels of WIDE columns, which the innermost loop reads straight through. A is
+read where it lies.
 """
 
 from typing import Any
@@ -20,7 +21,7 @@ from minibert_kernels.cpu.simd import (
 )
 
 ROWS = 6
-OVERWRITE, ADD, BIAS = range(3)  # what a tile's sums start from: nothing, C itself, or a bias
+LINE = 16  # floats in a cache line
 
 
 @helper
@@ -48,80 +49,87 @@ def pack(panels: Floats, stride: int, b: Floats, down: int, across: int, k: int,
                 to[p * WIDE + lane] = b[(j + lane) * across + p]
 
 
-def _tile_function(fetch: Any, width: int) -> Any:
-    @inlined
-    @variant(width)
-    def put(c: Floats, sums: Any, n: int, start: int, bias: Floats) -> None:
-        if start != OVERWRITE:
-            sums += fetch(c if start == ADD else bias, n)
-        store(c, sums, n)
+def multiplier(add_product: Any, label: str) -> Any:
+    """Make `multiply` from the one step that differs between precisions: sums + a * b."""
+    wide_tile = _tile_function(add_product, load_wide, WIDE, f"{label}_wide")
+    narrow_tile = _tile_function(add_product, load, LANES, f"{label}_narrow")
 
     @helper
-    @variant(width)
+    @variant(label)
+    def multiply(
+        c: Floats, c_down: int, a: Floats, down: int, across: int, panels: Floats, stride: int,
+        m: int, n: int, k: int, add: bool,
+    ) -> None:  # fmt: skip
+        """An (m, k) A, whose [i, p] is a[i * down + p * across], times a packed (k, n) B.
+
+        Meanwhile, each tile in a row of them fetches its share of the six rows of A that come next.
+        """
+        share = (ROWS - 1) // ((n + WIDE - 1) // WIDE) + 1
+        for i in range(0, m, ROWS):
+            rows, own = min(ROWS, m - i), a + i * down
+            for j in range(0, n, WIDE):
+                to, panel = c + (i * c_down + j), panels + j // WIDE * stride
+                later = own + (ROWS + min(j // WIDE * share, ROWS - share)) * down
+                if n - j > WIDE // 2:
+                    wide_tile(
+                        to, c_down, own, down, across, panel, rows, n - j, k, add, later, share
+                    )
+                    continue
+                for lane in range(0, n - j, LANES):
+                    narrow_tile(
+                        to + lane, c_down, own, down, across, panel + lane,
+                        rows, n - j - lane, k, add, later, share,
+                    )  # fmt: skip
+
+    return multiply
+
+
+def _tile_function(add_product: Any, fetch: Any, width: int, label: str) -> Any:
+    @inlined
+    @variant(label)
+    def put(c: Floats, sums: Any, n: int, add: bool) -> None:
+        store(c, sums + fetch(c, n) if add else sums, n)
+
+    @helper
+    @variant(label)
     def tile(
         c: Floats, c_down: int, a: Floats, down: int, across: int, panel: Floats,
-        m: int, n: int, k: int, start: int, bias: Floats, ahead: Floats, pace: int,
+        m: int, n: int, k: int, add: bool, later: Floats, share: int,
     ) -> None:  # fmt: skip
         # Rows past the end repeat the last one, and are not stored.
         a1, a2 = a + min(1, m - 1) * down, a + min(2, m - 1) * down
         a3, a4, a5 = a + min(3, m - 1) * down, a + min(4, m - 1) * down, a + min(5, m - 1) * down
         c0 = c1 = c2 = c3 = c4 = c5 = fetch(panel, 0)  # zeros
         for i in range(m):
-            for j in range(0, width, 16):
+            for j in range(0, width, LINE):
                 prefetch(c + (i * c_down + j))
-        if m > 4:
-            for p in range(k):
-                prefetch(ahead + p * pace)
-                b, at = fetch(panel + p * WIDE, width), p * across
-                c0, c1, c2 = c0 + a[at] * b, c1 + a1[at] * b, c2 + a2[at] * b
-                c3, c4, c5 = c3 + a3[at] * b, c4 + a4[at] * b, c5 + a5[at] * b
-        else:
-            for p in range(k):
-                prefetch(ahead + 2 * p * pace)
-                prefetch(ahead + (2 * p + 1) * pace)
-                b, at = fetch(panel + p * WIDE, width), p * across
-                c0, c1, c2, c3 = c0 + a[at] * b, c1 + a1[at] * b, c2 + a2[at] * b, c3 + a3[at] * b
-        put(c, c0, n, start, bias)
+        run = k // share + 1  # of steps, during which one of the later rows is fetched
+        for row in range(share):
+            ahead = later + row * down
+            for p in range(row * run, min((row + 1) * run, k)):
+                prefetch(ahead)
+                b, at, ahead = fetch(panel + p * WIDE, width), p * across, ahead + share
+                c0, c1 = add_product(c0, a[at], b), add_product(c1, a1[at], b)
+                c2, c3 = add_product(c2, a2[at], b), add_product(c3, a3[at], b)
+                c4, c5 = add_product(c4, a4[at], b), add_product(c5, a5[at], b)
+        put(c, c0, n, add)
         if m > 1:
-            put(c + c_down, c1, n, start, bias)
+            put(c + c_down, c1, n, add)
         if m > 2:
-            put(c + 2 * c_down, c2, n, start, bias)
+            put(c + 2 * c_down, c2, n, add)
         if m > 3:
-            put(c + 3 * c_down, c3, n, start, bias)
+            put(c + 3 * c_down, c3, n, add)
         if m > 4:
-            put(c + 4 * c_down, c4, n, start, bias)
+            put(c + 4 * c_down, c4, n, add)
         if m > 5:
-            put(c + 5 * c_down, c5, n, start, bias)
+            put(c + 5 * c_down, c5, n, add)
 
     return tile
 
 
-_wide_tile, _narrow_tile = _tile_function(load_wide, WIDE), _tile_function(load, LANES)
+@inlined
+def _add_product(sums: Any, a: float, b: Any) -> Any:
+    return sums + a * b
 
 
-@helper
-def multiply(
-    c: Floats, c_down: int, a: Floats, down: int, across: int, panels: Floats, stride: int,
-    m: int, n: int, k: int, start: int, bias: Floats, ahead: int,
-) -> None:  # fmt: skip
-    """An (m, k) A, whose [i, p] is a[i * down + p * across], times a packed (k, n) B.
-
-    Meanwhile, fetch the panels that lie `ahead` floats further on, a share with each row of tiles.
-    """
-    pace = min(16, WIDE // ((m + ROWS - 1) // ROWS) + 1) if ahead else 0
-    for i in range(0, m, ROWS):
-        rows = min(ROWS, m - i)
-        for j in range(0, n, WIDE):
-            to, panel = c + (i * c_down + j), panels + j // WIDE * stride
-            later = panel + (ahead + i // ROWS * pace * k)
-            if n - j > WIDE // 2:
-                _wide_tile(
-                    to, c_down, a + i * down, down, across, panel,
-                    rows, n - j, k, start, bias + j, later, pace,
-                )  # fmt: skip
-                continue
-            for lane in range(0, n - j, LANES):
-                _narrow_tile(
-                    to + lane, c_down, a + i * down, down, across, panel + lane,
-                    rows, n - j - lane, k, start, bias + (j + lane), later, pace,
-                )  # fmt: skip
+multiply = multiplier(_add_product, "floats")

@@ -4,6 +4,9 @@ It takes every path by which we reach into Numba. So a Numba that has changed fa
 reference can still stand in, and not in the middle of a backward pass.
 """
 
+import numpy as np
+
+from minibert_kernels.cpu.buffers import address_of
 from minibert_kernels.cpu.functions import exp
 from minibert_kernels.cpu.launch import Kernel
 from minibert_kernels.cpu.simd import Floats, absolute, load, prefetch, store
@@ -16,4 +19,6 @@ def _trial(task: int, scratch: Floats, x: Floats, n: int) -> None:
 
 
 def run() -> None:
+    if address_of(x := np.ones(3)) != x.ctypes.data:
+        raise RuntimeError("NumPy's arrays are not laid out as expected")
     _trial.compile()

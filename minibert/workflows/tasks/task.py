@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 from minibert.architectures.heads import run_head
 from minibert.architectures.model import Model
 from minibert.architectures.tensors import LAYER_MIX, sentence_shapes
+from minibert.architectures.unread import skipping_unread_rows
 from minibert.arrays import Array, Backward, LossBackward, Shape
 from minibert.backends import to_host
 from minibert.data.columns import Columns, Roles
@@ -139,7 +141,8 @@ def _logits(task: Task, model: Model, batch: Batch) -> tuple[Array, Backward[Any
         states, _ = model.hidden_states(batch)
         features, features_backward = layer_mix(states, model.parameters[LAYER_MIX])
     else:
-        features, features_backward = model.encode(batch)
+        with skipping_unread_rows(model, batch) if type(task).head is Task.head else nullcontext():
+            features, features_backward = model.encode(batch)
     logits, head_backward = task.head(model, features, batch)
     return logits, lambda dlogits: features_backward(head_backward(dlogits))
 
