@@ -16,8 +16,8 @@ from minibert_kernels.interface import Array, blocks
 # start afresh with each block, so DEPTH sets their rounding: only the width follows the processor.
 DEPTH = 768
 _BLOCK = L2_BYTES * 3 // 8 // 4  # floats
+_LONG = 512  # terms
 _STRIP = 48  # rows of sums that are finished together, while they are in the L1 cache
-_FEW = 192  # rows of A: up to here, it can be cheaper to pack A than B
 
 
 @Kernel
@@ -26,7 +26,7 @@ def _by_blocks(
     bias: Floats, biased: bool, add: bool, m: int, n: int, k: int, height: int, width: int,
 ) -> None:  # fmt: skip
     """A task has `height` rows and `width` columns of C."""
-    per_row, one = (n + width - 1) // width, np.int64(1)
+    per_row = (n + width - 1) // width
     top, left = task // per_row * height, task % per_row * width
     bottom, columns = min(top + height, m), min(width, n - left)
     for p in range(0, k, DEPTH):
@@ -34,11 +34,11 @@ def _by_blocks(
         pack(scratch, depth * WIDE, b + (p * down + left * across), down, across, depth, columns)
         for i in range(top, bottom, _STRIP):
             rows, to, own = min(_STRIP, bottom - i), c + (i * n + left), a + (i * k + p)
-            multiply(to, n, own, k, one, scratch, depth * WIDE, rows, columns, depth, add or p > 0)
-            for j in range(0, columns if biased and p + depth == k else 0, LANES):
-                biases = load(bias + (left + j), columns - j)
-                for at in range(j, rows * n, n):
-                    store(to + at, load(to + at, columns - j) + biases, columns - j)
+            multiply(to, n, own, k, 1, scratch, depth * WIDE, rows, columns, depth, add or p > 0)
+            for at in range(0, rows * n if biased and p + depth == k else 0, n):
+                for j in range(0, columns, LANES):
+                    sums = load(to + (at + j), columns - j) + load(bias + (left + j), columns - j)
+                    store(to + (at + j), sums, columns - j)
 
 
 @Kernel
@@ -46,7 +46,7 @@ def _turned(
     task: int, scratch: Floats, y: Floats, x: Floats, w: Floats, bias: Floats, biased: bool,
     m: int, n: int, k: int, height: int, width: int,
 ) -> None:  # fmt: skip
-    """The same sums for a few tokens, as (W x^T)^T: the weights are then read where they lie.
+    """The same sums for x W^T, as (W x^T)^T: the weights are then read where they lie.
 
     A task has `height` outputs and `width` tokens.
     """
@@ -60,7 +60,7 @@ def _turned(
         for i in range(0, outputs, _STRIP):
             rows, own = min(_STRIP, outputs - i), w + ((left + i) * k + p)
             sums = panels + (DEPTH + (i if k > DEPTH else 0)) * width
-            multiply(sums, width, own, k, one, panels, depth * WIDE, rows, tokens, depth, p > 0)
+            multiply(sums, width, own, k, 1, panels, depth * WIDE, rows, tokens, depth, p > 0)
             for j in range(0, tokens if p + depth == k else 0, LANES):
                 for q in range(0, rows, LANES):
                     transpose_square(square, LANES, sums + (q * width + j), width)
@@ -101,7 +101,8 @@ def gemm(
     if b.shape[0] != k or c.shape != (m, n) or not c.flags.c_contiguous:
         raise ValueError(f"cannot multiply {a.shape} by {b.shape} into {c.shape}")
     a = _in_rows(a)
-    if is_turned(b) and not add and m <= min(_FEW, k // 2):
+    # Turning the result round costs less than packing B if the sums are long, or the rows few.
+    if is_turned(b) and not add and k >= min(2 * m, _LONG):
         height, width = _task_shape(n, m, k, DEPTH if k > DEPTH else n)
         scratch = (DEPTH + _STRIP + height * (k > DEPTH)) * width + LANES * LANES
         tasks = blocks(n, height) * blocks(m, width)
@@ -118,7 +119,10 @@ def is_turned(x: Array) -> bool:
 
 
 def _in_rows(a: Array) -> Array:
-    """Along a row of a transposed A, every step would miss the cache."""
+    """Along a row of a transposed A, every step would miss the cache.
+
+    The kernels then pass `multiply` a literal 1, for which Numba compiles a tighter loop.
+    """
     if not is_turned(a):
         return np.ascontiguousarray(a)
     rows = buffers.empty(a.shape)
