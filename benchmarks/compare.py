@@ -192,8 +192,10 @@ def main() -> None:
         help="race the peers in bfloat16 even without its instructions, however slow they are",
     )
     args = parser.parse_args()
-    if args.write and (args.only or args.backend != "cpu" or args.precision != "float32"):
-        parser.error("--write replaces the whole CPU table")
+    if args.write and (
+        args.only not in ("", "Race") or args.backend != "cpu" or args.precision != "float32"
+    ):
+        parser.error("--write replaces whole tables: the race's, or all of the CPU's")
     rows, raced, args.bfloat16 = [], [], args.bfloat16 and args.backend == "cpu"
     with tempfile.TemporaryDirectory() as scratch, minibert.use("cpu"):
         if args.only in "Race" and args.backend == "cpu":

@@ -91,9 +91,10 @@ def write_docs(raced: list[Row], rows: list[Row], rounds: int) -> None:
     method = f"Median and range of {rounds} rounds. {machine}. {versions}."
     page = DOCS / "performance.md"
     text = page.read_text(encoding="utf-8")
-    for mark, part in ("race", f"{race_tables(raced)}\n\n{method}"), ("training", table(rows)):
+    parts = {"race": race_tables(raced)} | ({"training": table(rows)} if rows else {})
+    for mark, part in parts.items():
         pattern = f"(?<=<!-- compare.py: {mark} -->\n).*?(?=<!-- end -->)"
-        text = re.sub(pattern, part + "\n", text, flags=re.DOTALL)
+        text = re.sub(pattern, f"{part}\n\n{method}\n", text, count=1, flags=re.DOTALL)
     page.write_text(text, encoding="utf-8")
 
     row = raced[-1]

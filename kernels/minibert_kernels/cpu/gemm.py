@@ -8,7 +8,7 @@ import numpy as np
 from minibert_kernels.cpu import buffers
 from minibert_kernels.cpu.launch import Kernel
 from minibert_kernels.cpu.machine import L2_BYTES, LANES, THREADS, WIDE
-from minibert_kernels.cpu.simd import Floats, load, prefetch, store, transpose_square
+from minibert_kernels.cpu.simd import Floats, load, prefetch, splat, store, transpose_square
 from minibert_kernels.cpu.tiles import LINE, ROWS, multiply, pack
 from minibert_kernels.interface import Array, blocks
 
@@ -16,7 +16,7 @@ from minibert_kernels.interface import Array, blocks
 # start afresh with each block, so DEPTH sets their rounding: only the width follows the processor.
 DEPTH = 768
 _BLOCK = L2_BYTES * 3 // 8 // 4  # floats
-_LONG = 512  # terms
+_LONG = 384  # terms
 _STRIP = 48  # rows of sums that are finished together, while they are in the L1 cache
 
 
@@ -64,7 +64,7 @@ def _turned(
             for j in range(0, tokens if p + depth == k else 0, LANES):
                 for q in range(0, rows, LANES):
                     transpose_square(square, LANES, sums + (q * width + j), width)
-                    biases = load(bias + (left + i + q), rows - q if biased else 0)
+                    biases = load(bias + (left + i + q), rows - q) if biased else splat(0)
                     for t in range(min(LANES, tokens - j)):
                         to = y + ((top + j + t) * n + left + i + q)
                         prefetch(to + (_STRIP + LINE - 1))

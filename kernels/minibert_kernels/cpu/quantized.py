@@ -149,7 +149,7 @@ def _multiply(
                 c2 = add_dots(c2, x2 + p, w0, w1)
             to, own, count = y + (i * n + j), scales + 2 * i, n - j
             row_sums, row_steps = load_wide(sums + j, count), load_wide(steps + j, count)
-            biases = load_wide(bias + j, count if biased else 0)
+            biases = load_wide(bias + j, count) if biased else to_floats(no_sums(0))
             _put(to, c0, own, row_sums, row_steps, biases, count)
             if last > 0:
                 _put(to + n, c1, own + 2, row_sums, row_steps, biases, count)

@@ -5,6 +5,7 @@ This, `pairs` and `integers` are the only arithmetic in LLVM's own language. In 
     x = load(p + i, n - i)      # LANES floats, or the n - i that are left and then zeros
     store(q + i, x * x + 1, n - i)
 
+Never load from a null pointer, even no lanes: a processor may take far longer over that.
 A number beside a vector is broadcast, and a multiply followed by an add becomes one instruction.
 """
 
