@@ -2,7 +2,7 @@
 
     python -m tests.kernels.as_avx512 FEATURES kernels check ...
 
-LLVM splits the wide vectors by itself. The four instructions that the kernels ask for by name are
+LLVM splits the wide vectors by itself. The instructions that the kernels ask for by name are
 written out here in portable code, from the pseudocode in Intel's manual.
 """
 
@@ -57,11 +57,24 @@ def vdpbf16ps(builder, sums, a, b):
     return sums
 
 
+def vcvtne2ps2bf16(builder, high, low):
+    both = simd._shuffle(builder, low, high, [*range(32)])
+    words = ir.VectorType(ir.IntType(32), 32)
+    bits = builder.bitcast(both, words)
+    upper = builder.lshr(bits, words([16] * 32))
+    nudge = builder.add(builder.and_(upper, words([1] * 32)), words([0x7FFF] * 32))
+    nearest = builder.lshr(builder.add(bits, nudge), words([16] * 32))
+    quiet = builder.or_(upper, words([0x40] * 32))
+    is_nan = builder.fcmp_unordered("uno", both, both)
+    return builder.trunc(builder.select(is_nan, quiet, nearest), SHORTS)
+
+
 INSTRUCTIONS = {
     "x86.avx512.vpdpbusd.512": vpdpbusd,
     "x86.avx512.pmaddubs.w.512": vpmaddubsw,
     "x86.avx512.pmaddw.d.512": lambda builder, a, b: dots(builder, builder.sext, a, b, INTS),
     "x86.avx512bf16.dpbf16ps.512": vdpbf16ps,
+    "x86.avx512bf16.cvtne2ps2bf16.512": vcvtne2ps2bf16,
 }
 
 

@@ -21,14 +21,15 @@ from minibert_kernels.cpu.pairs import (
     pair_lanes,
     pair_neighbours,
 )
-from minibert_kernels.cpu.simd import Floats, load, store
-from minibert_kernels.cpu.tiles import multiplier, pack
-from minibert_kernels.interface import Array, Parameter, Result
+from minibert_kernels.cpu.simd import Floats, load, load_wide, store
+from minibert_kernels.cpu.tiles import ROWS, multiplier, pack
+from minibert_kernels.interface import Array, Parameter, Result, blocks
 
 if HAS_BFLOAT16:
-    _multiply = multiplier(add_pairs, "pairs")
+    _multiply, _stream = multiplier(add_pairs, "pairs")
 else:  # both halves of every pair at once would need more registers than there are
-    _upper, _lower = multiplier(add_upper, "upper"), multiplier(add_lower, "lower")
+    _upper, _stream_upper = multiplier(add_upper, "upper")
+    _lower, _stream_lower = multiplier(add_lower, "lower")
 
     @helper
     def _multiply(
@@ -37,6 +38,14 @@ else:  # both halves of every pair at once would need more registers than there 
     ) -> None:  # fmt: skip
         _upper(c, c_down, a, down, across, panels, stride, m, n, k, add)
         _lower(c, c_down, a, down, across, panels, stride, m, n, k, np.bool_(True))
+
+    @helper
+    def _stream(
+        c: Floats, c_down: int, a: Floats, down: int, panel: Floats,
+        m: int, n: int, k: int, add: bool,
+    ) -> None:  # fmt: skip
+        _stream_upper(c, c_down, a, down, panel, m, n, k, add)
+        _stream_lower(c, c_down, a, down, panel, m, n, k, np.bool_(True))
 
 
 _GEMM = gemm.Kernels(*(kernel.variant("pairs", multiply=_multiply) for kernel in gemm.FLOAT32))
@@ -75,17 +84,49 @@ def _pair_all(
         _pair_up(to + at * ((k + 1) // 2), a + at * k, k, one, min(block, m - at), k)
 
 
-def _in_pairs(a: Array, empty: products.Empty = buffers.empty) -> Array:
+def _in_pairs(a: Array) -> Array:
     """From (m, k) floats to (m, k / 2) words."""
     (m, k), turned = a.shape, gemm.is_turned(a)
-    words = empty(((k + 1) // 2, m) if turned else (m, (k + 1) // 2))
+    words = buffers.empty(((k + 1) // 2, m) if turned else (m, (k + 1) // 2))
     tasks, block = row_blocks(*words.shape)
     _pair_all(tasks, words, a if turned else dense(a), turned, m, k, block)
     return words.T if turned else words
 
 
+@Kernel
+def _pack_weights(task: int, scratch: Floats, panels: Floats, w: Floats, n: int, k: int) -> None:
+    """A task makes one panel, from WIDE rows of W."""
+    rows, words, one = min(WIDE, n - task * WIDE), (k + 1) // 2, np.int64(1)
+    _pair_up(scratch, w + task * WIDE * k, k, one, rows, k)
+    pack(panels + task * WIDE * words, 0, scratch, one, words, words, rows)
+
+
+def _packed(w: Array) -> Array:
+    """The narrow copy is ours to lay out, so unlike float32 weights it is kept in panels."""
+    count, words = blocks(len(w), WIDE), blocks(w.shape[1], 2)
+    panels = buffers.lasting((count, words, WIDE))
+    _pack_weights(count, panels, w, *w.shape, scratch=WIDE * words)
+    return panels
+
+
+@Kernel
+def _project(
+    task: int, scratch: Floats, y: Floats, x: Floats, panels: Floats, bias: Floats, biased: bool,
+    m: int, n: int, k: int, height: int, width: int,
+) -> None:  # fmt: skip
+    """A task's `height` rows of x stay in the cache, while `width` columns of panels go by."""
+    per_row = (n + width - 1) // width
+    top, left = task // per_row * height, task % per_row * width
+    rows = min(height, m - top)
+    for j in range(left, min(left + width, n), WIDE):
+        to = y + (top * n + j)
+        _stream(to, n, x + top * k, k, panels + j * k, rows, n - j, k, np.bool_(False))
+        for at in range(0, rows * n if biased else 0, n):
+            store(to + at, load_wide(to + at, n - j) + load_wide(bias + j, n - j), n - j)
+
+
 class _Mixed(products.Products):
-    copies = products.NarrowCopies(lambda w: _in_pairs(w, buffers.lasting))
+    copies = products.NarrowCopies(_packed)
 
     def multiply(self, c: Array, a: Array, b: Array, bias: Array | None, add: bool) -> None:
         if a.shape[1] != len(b):  # three terms and four would both make two pairs
@@ -93,8 +134,11 @@ class _Mixed(products.Products):
         gemm.gemm(c, _in_pairs(a), _in_pairs(b.T).T, bias, add, _GEMM)
 
     def project(self, x: Array, weight: Parameter, bias: Array | None) -> Array:
-        y, x = buffers.empty((len(x), weight.shape[0])), dense(x, (len(x), weight.shape[1]))
-        gemm.gemm(y, _in_pairs(x), self.copies[weight].T, bias, False, _GEMM)
+        x, n = _in_pairs(dense(x, (len(x), weight.shape[1]))), weight.shape[0]
+        (m, k), weights = x.shape, (self.copies[weight], bias, bias is not None)
+        tasks, height, width = products.streaming_tasks(m, n, 4 * k, ROWS)
+        y = buffers.empty((m, n))
+        _project(tasks, y, x, *weights, m, n, k, height, width)
         return y
 
 

@@ -8,12 +8,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from minibert_kernels.cpu.machine import LANES
+from minibert_kernels.cpu.machine import HAS_BFLOAT16, LANES
 from minibert_kernels.cpu.numba_private import alloca_once
 from minibert_kernels.cpu.simd import Floats, Vector, _by_register, _llvm, _repeat, _shuffle
 
 SIDE = 64  # of the square of words that `on_stack` gives
-_BITS = ir.VectorType(ir.IntType(32), LANES)
+_BITS, _SHORTS = ir.VectorType(ir.IntType(32), LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
 _ONE, _HALF, _TOP = (_BITS([number] * LANES) for number in (1, 16, -(1 << 16)))
 
 
@@ -25,7 +25,15 @@ def _rounded(builder: Any, x: Any) -> Any:
     return builder.select(is_nan, _BITS([0x7FC00000] * LANES), builder.add(bits, nudge))
 
 
+def _narrowed(builder: Any, first: Any, second: Any) -> Any:
+    """Both vectors in one register, by the instruction that rounds."""
+    return _llvm(builder, "x86.avx512bf16.cvtne2ps2bf16.512", _SHORTS, second, first)
+
+
 def _paired(builder: Any, low: Any, high: Any) -> Any:
+    if HAS_BFLOAT16:
+        both, zipped = _narrowed(builder, low, high), [i // 2 + i % 2 * 16 for i in range(32)]
+        return builder.bitcast(_shuffle(builder, both, both, zipped), Vector.llvm)
     low, high = _rounded(builder, low), _rounded(builder, high)
     words = builder.or_(builder.lshr(low, _HALF), builder.and_(high, _TOP))
     return builder.bitcast(words, Vector.llvm)
@@ -42,6 +50,8 @@ def pair_neighbours(_: Any, a: Any, b: Any) -> Any:
     """Lanes 0 and 1 of a, then 2 and 3, and so on through b."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if HAS_BFLOAT16:
+            return builder.bitcast(_narrowed(builder, *args), Vector.llvm)
         lanes = ([*range(first, 2 * LANES, 2)] for first in (0, 1))
         return _paired(builder, *(_shuffle(builder, args[0], args[1], some) for some in lanes))
 

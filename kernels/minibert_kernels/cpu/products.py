@@ -2,18 +2,17 @@
 
 import weakref
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from minibert_kernels.cpu import buffers
 from minibert_kernels.cpu.gemm import gemm
 from minibert_kernels.cpu.launch import Kernel, dense, suits
-from minibert_kernels.cpu.machine import GEMM, WIDE
+from minibert_kernels.cpu.machine import GEMM, L2_BYTES, THREADS, WIDE
 from minibert_kernels.cpu.simd import Floats, load_wide, store
-from minibert_kernels.interface import Array, Parameter, Result, covers
+from minibert_kernels.interface import Array, Parameter, Result, blocks, covers
 
-Empty: TypeAlias = Callable[[tuple[int, ...]], Array]
 _Copy = TypeVar("_Copy")
 
 
@@ -32,6 +31,17 @@ class NarrowCopies(Generic[_Copy]):
 
     def has(self, weight: Parameter) -> bool:
         return self._made.get(weight, (None,))[0] == weight.version
+
+
+def streaming_tasks(m: int, n: int, row_bytes: int, tile_rows: int) -> tuple[int, int, int]:
+    """For x W^T with a packed W: how many tasks, and the height and width of each.
+
+    A task's rows of x stay in the cache while the panels go by.
+    """
+    down = blocks(m * row_bytes, L2_BYTES // 4)
+    across = 1 if m * n * row_bytes < 1_000_000 else 2 * THREADS
+    height, width = blocks(m, down * tile_rows) * tile_rows, blocks(n, across * WIDE) * WIDE
+    return blocks(m, height) * blocks(n, width), height, width
 
 
 class Products:

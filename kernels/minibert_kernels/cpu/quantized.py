@@ -1,7 +1,7 @@
 """The linear layer of `minibert_kernels.int8`, on the processor's instructions for bytes.
 
 Those multiply four neighbouring bytes and add up the products. So W is packed, once, into panels in
-which four features of each of WIDE outputs lie side by side, and a tile keeps 3 x WIDE sums in
+which four features of each of WIDE outputs lie side by side, and a tile keeps a few rows of sums in
 registers.
 """
 
@@ -21,8 +21,8 @@ from minibert_kernels.cpu.integers import (
     to_floats,
 )
 from minibert_kernels.cpu.launch import Kernel, dense, row_blocks
-from minibert_kernels.cpu.machine import L2_BYTES, LANES, THREADS, WIDE
-from minibert_kernels.cpu.products import NarrowCopies, Products
+from minibert_kernels.cpu.machine import LANES, WIDE
+from minibert_kernels.cpu.products import NarrowCopies, Products, streaming_tasks
 from minibert_kernels.cpu.simd import (
     Floats,
     Vector,
@@ -38,8 +38,7 @@ from minibert_kernels.cpu.simd import (
 from minibert_kernels.int8 import LEVELS, OF_A_SUM, no_backward, sizes
 from minibert_kernels.interface import Array, Parameter, blocks
 
-ROWS = 3  # with a fourth, AVX2's 16 registers would not be enough
-_IN_CACHE = L2_BYTES // 4  # bytes of x that stay in the cache while the panels go by
+ROWS = 4 if LANES == 16 else 3  # for a fourth, AVX2's 16 registers are not enough
 _SMALLEST = np.float32(1e-30)
 
 
@@ -138,8 +137,8 @@ def _multiply(
         for i in range(top, bottom, ROWS):
             last = bottom - 1 - i  # rows past the end repeat the last one, and are not stored
             x0 = x + i * k
-            x1, x2 = x0 + min(1, last) * k, x0 + min(2, last) * k
-            c0 = c1 = c2 = no_sums(0)
+            x1, x2, x3 = x0 + min(1, last) * k, x0 + min(2, last) * k, x0 + min(3, last) * k
+            c0 = c1 = c2 = c3 = no_sums(0)
             for p in range(0, k, 8):
                 prefetch(later)
                 prefetch(later + pace)
@@ -147,6 +146,8 @@ def _multiply(
                 w0, w1 = load_fours(panel + p * WIDE), load_fours(panel + (p + 4) * WIDE)
                 c0, c1 = add_dots(c0, x0 + p, w0, w1), add_dots(c1, x1 + p, w0, w1)
                 c2 = add_dots(c2, x2 + p, w0, w1)
+                if ROWS > 3:
+                    c3 = add_dots(c3, x3 + p, w0, w1)
             to, own, count = y + (i * n + j), scales + 2 * i, n - j
             row_sums, row_steps = load_wide(sums + j, count), load_wide(steps + j, count)
             biases = load_wide(bias + j, count) if biased else to_floats(no_sums(0))
@@ -155,6 +156,8 @@ def _multiply(
                 _put(to + n, c1, own + 2, row_sums, row_steps, biases, count)
             if last > 1:
                 _put(to + 2 * n, c2, own + 4, row_sums, row_steps, biases, count)
+            if last > 2 and ROWS > 3:
+                _put(to + 3 * n, c3, own + 6, row_sums, row_steps, biases, count)
 
 
 class _Packed(NamedTuple):
@@ -183,9 +186,7 @@ class _Int8(Products):
         tasks, block = row_blocks(m, features)
         _quantize(tasks, whole, scales, x, m, features, k, group, block, scratch=k)
 
-        down, across = blocks(m * k, _IN_CACHE), 1 if m * n * k < 1_000_000 else 2 * THREADS
-        rows, columns = blocks(m, down * ROWS) * ROWS, blocks(n, across * WIDE) * WIDE
-        y, tasks = buffers.empty((m, n)), blocks(m, rows) * blocks(n, columns)
+        y, (tasks, rows, columns) = buffers.empty((m, n)), streaming_tasks(m, n, k, ROWS)
         weights = *self.copies[weight], bias, bias is not None
         _multiply(tasks, y, whole, scales, *weights, m, n, k, rows, columns)
         return y

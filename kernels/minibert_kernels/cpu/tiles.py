@@ -49,8 +49,8 @@ def pack(panels: Floats, stride: int, b: Floats, down: int, across: int, k: int,
                 to[p * WIDE + lane] = b[(j + lane) * across + p]
 
 
-def multiplier(add_product: Any, label: str) -> Any:
-    """Make `multiply` from the one step that differs between precisions: sums + a * b."""
+def multiplier(add_product: Any, label: str) -> tuple[Any, Any]:
+    """Make `multiply` and `stream` from the step that differs between precisions: sums + a * b."""
     wide_tile = _tile_function(add_product, load_wide, WIDE, f"{label}_wide")
     narrow_tile = _tile_function(add_product, load, LANES, f"{label}_narrow")
 
@@ -69,19 +69,33 @@ def multiplier(add_product: Any, label: str) -> Any:
             rows, own = min(ROWS, m - i), a + i * down
             for j in range(0, n, WIDE):
                 to, panel = c + (i * c_down + j), panels + j // WIDE * stride
-                later = own + (ROWS + min(j // WIDE * share, ROWS - share)) * down
+                later = own + (ROWS + min(j // WIDE * share, ROWS - share)) * down, share, down
                 if n - j > WIDE // 2:
-                    wide_tile(
-                        to, c_down, own, down, across, panel, rows, n - j, k, add, later, share
-                    )
+                    wide_tile(to, c_down, own, down, across, panel, rows, n - j, k, add, later)
                     continue
                 for lane in range(0, n - j, LANES):
                     narrow_tile(
                         to + lane, c_down, own, down, across, panel + lane,
-                        rows, n - j - lane, k, add, later, share,
+                        rows, n - j - lane, k, add, later,
                     )  # fmt: skip
 
-    return multiply
+    @helper
+    @variant(label)
+    def stream(
+        c: Floats, c_down: int, a: Floats, down: int, panel: Floats,
+        m: int, n: int, k: int, add: bool,
+    ) -> None:  # fmt: skip
+        """The same for one panel of a B that was packed long ago, and so has left the cache.
+
+        Here each tile fetches its share of the panel that comes next.
+        """
+        share = min((WIDE - 1) // ((m + ROWS - 1) // ROWS) + 1, LINE)
+        for i in range(0, m, ROWS):
+            later = panel + k * (WIDE + i // ROWS * share), share, (k // share + 1) * share
+            rows = min(ROWS, m - i)
+            wide_tile(c + i * c_down, c_down, a + i * down, down, 1, panel, rows, n, k, add, later)
+
+    return multiply, stream
 
 
 def _tile_function(add_product: Any, fetch: Any, width: int, label: str) -> Any:
@@ -94,8 +108,9 @@ def _tile_function(add_product: Any, fetch: Any, width: int, label: str) -> Any:
     @variant(label)
     def tile(
         c: Floats, c_down: int, a: Floats, down: int, across: int, panel: Floats,
-        m: int, n: int, k: int, add: bool, later: Floats, share: int,
+        m: int, n: int, k: int, add: bool, later: tuple[Floats, int, int],
     ) -> None:  # fmt: skip
+        """`later` is what to fetch meanwhile: a start, a number of runs, and their distance."""
         # Rows past the end repeat the last one, and are not stored.
         a1, a2 = a + min(1, m - 1) * down, a + min(2, m - 1) * down
         a3, a4, a5 = a + min(3, m - 1) * down, a + min(4, m - 1) * down, a + min(5, m - 1) * down
@@ -103,9 +118,10 @@ def _tile_function(add_product: Any, fetch: Any, width: int, label: str) -> Any:
         for i in range(m):
             for j in range(0, width, LINE):
                 prefetch(c + (i * c_down + j))
-        run = k // share + 1  # of steps, during which one of the later rows is fetched
+        start, share, gap = later
+        run = k // share + 1
         for row in range(share):
-            ahead = later + row * down
+            ahead = start + row * gap
             for p in range(row * run, min((row + 1) * run, k)):
                 prefetch(ahead)
                 b, at, ahead = fetch(panel + p * WIDE, width), p * across, ahead + share
@@ -132,4 +148,4 @@ def _add_product(sums: Any, a: float, b: Any) -> Any:
     return sums + a * b
 
 
-multiply = multiplier(_add_product, "floats")
+multiply, _ = multiplier(_add_product, "floats")
