@@ -39,4 +39,4 @@ for kernel in mixed._GEMM.by_blocks, quantized._multiply:
     for instruction in "vdpbf16ps", "vpdpbusd":
         longest = max(loops, key=lambda loop: loop.count(instruction))
         assert len(re.findall(rf"{instruction}.*%zmm", longest)) >= 24
-        assert not re.search(r"%r[sb]p\).*%zmm|%zmm.*%r[sb]p\)", longest)
+        assert not re.search(r"\(%r[sb]p\b.*%zmm|%zmm.*\(%r[sb]p\b", longest)
