@@ -63,7 +63,7 @@ def check_config(config: Any, activations: Collection[str]) -> None:
             continue
         if not valid:
             raise MinibertError(f"The model's {name} must be {wanted}, not {value!r}.")
-    if config.hidden_size % config.heads:
+    if config.hidden_size % config.heads and not hasattr(config, "head_size"):
         raise MinibertError(
             f"A hidden size of {config.hidden_size} cannot be split into {config.heads} heads."
         )

@@ -24,6 +24,11 @@ def rows_from(table: Parameter, row: int) -> Parameter:
     return _view(table._buffers, start, (table.shape[0] - row, *table.shape[1:]))
 
 
+def reshaped(parameter: Parameter, shape: tuple[int, ...]) -> Parameter:
+    """The same numbers in another shape, without a copy."""
+    return _view(parameter._buffers, span_of(parameter).start, shape)
+
+
 def also_without(parameters: Parameters, prefix: str) -> Parameters:
     """The same parameters, in which those that start with `prefix` answer to the rest too."""
     view = copy.copy(parameters)

@@ -19,7 +19,7 @@ import numpy as np
 from minibert.arrays import Array, Backward
 from minibert.messages import MinibertError, quoted
 from minibert.model.encoder import Run, encoder_layer
-from minibert.ops import NONLINEARITIES
+from minibert.ops import ATTENTIONS, NONLINEARITIES
 from minibert.swapping import Operation, wrapping
 
 _QKV = ("queries", "keys", "values")
@@ -146,7 +146,7 @@ class _Taps:
     def layer(self, layer_function: Operation, x: Array, weights: Any, run: Run) -> _Result:
         layer, wrappers = f"layer.{run.depth}.", dict[str, Operation]()
         if self.wants(*(layer + part for part in (*_QKV, "weights", "heads"))):
-            wrappers["attention"] = partial(self.attention, layer)
+            wrappers |= dict.fromkeys(ATTENTIONS, partial(self.attention, layer))
         if self.wants(layer + "units"):
             wrappers |= dict.fromkeys(NONLINEARITIES, partial(self.tap_output, layer + "units"))
         with wrapping(wrappers):

@@ -8,8 +8,7 @@ import numpy as np
 from minibert.architectures.model import Model
 from minibert.architectures.pretraining import Pretraining
 from minibert.arrays import Array, LossBackward
-from minibert.backends import finite, to_host
-from minibert.data.items import Item, batches, lengths_in
+from minibert.data.items import Item, lengths_in
 from minibert.model.batch import Batch
 from minibert.ops import cross_entropy
 from minibert.pretraining.pairs import lay_out
@@ -38,19 +37,13 @@ class LanguageModelling(Pretraining):
         return loss, lambda dloss: logits_backward(loss_backward(dloss))
 
     def scores(self, model: Model, held_out: Self) -> dict[str, Any]:
-        items = held_out.items_to_score()
-        scores = dict.fromkeys(["lm_loss", "unigram_loss", "lm_accuracy"], 0.0)
-        for some in batches(items, lengths_in):
-            batch = Batch.pack([item.encodings[0] for item in some], inference=True)
+        def guesses(items: list[Item]) -> tuple[Array, Array]:
+            batch = Batch.pack([item.encodings[0] for item in items], inference=True)
             rows = target_rows(batch)
             logits = self.corrected(self.guess(model, batch, rows)[0])
-            targets = np.tile(batch.ids[rows], len(logits) // len(rows))
-            share = len(rows) / target_count(items)
-            scores["lm_loss"] += share * float(finite(cross_entropy(logits, targets)[0]))
-            scores["unigram_loss"] -= share * float(np.log(self.frequencies[targets]).mean())
-            right = to_host(logits.argmax(axis=1)) == targets
-            scores["lm_accuracy"] += share * float(right.mean())
-        return scores | {"examples": len(items)}
+            return logits, np.tile(batch.ids[rows], len(logits) // len(rows))
+
+        return self.token_scores(held_out.items_to_score(), guesses)
 
 
 def target_rows(batch: Batch) -> Array:

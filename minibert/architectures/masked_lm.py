@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,6 +21,7 @@ from minibert.ops import cross_entropy
 from minibert.pretraining.losses import Heads, Targets, pretraining_loss
 from minibert.pretraining.masking import Vocabulary, choose_tokens, hide_tokens
 from minibert.pretraining.pairs import Passage, lay_out, sentence_pair
+from minibert.pretraining.phrases import choose_phrases
 from minibert.pretraining.whole_words import choose_words
 from minibert.text.internals import continuations
 
@@ -75,7 +77,9 @@ class MaskedLM(Pretraining):
 
     def fingerprint(self) -> dict[str, Any]:
         flags = "--mask-rate", "--whole-word", "--next-sentence", "the --recipe's mixture"
-        return super().fingerprint() | dict(zip(flags, self.options))
+        phrases = self.options.phrases
+        spans = phrases and hashlib.sha256(repr(sorted(phrases.ids)).encode()).hexdigest()[:12]
+        return super().fingerprint() | dict(zip(flags, self.options)) | {"--spans": spans}
 
     def held_out(self, passages: Array) -> Self:
         """It always masks the paper's 15%, in the paper's mixture."""
@@ -152,10 +156,13 @@ class MaskedLM(Pretraining):
         if self.options.paired:
             *sentences, label = self.pair(index, rng)
         ids, segments = lay_out(sentences, self.tokenizer.cls_id, self.tokenizer.sep_id)
-        if self.options.whole_word:
-            at = choose_words(ids, self.vocabulary, self._continues, self.options.mask_rate, rng)
+        rate, phrases = self.options.mask_rate, self.options.phrases
+        if phrases:
+            at = choose_phrases(ids, self.vocabulary, self._continues, phrases, rate, rng)
+        elif self.options.whole_word:
+            at = choose_words(ids, self.vocabulary, self._continues, rate, rng)
         else:
-            at = choose_tokens(ids, self.vocabulary, self.options.mask_rate, rng)
+            at = choose_tokens(ids, self.vocabulary, rate, rng)
         seen = hide_tokens(ids, at, self.vocabulary, rng, self.options.mixture)
         return Item([self.encoding(seen, segments)], Hidden(at, ids[at], label))
 

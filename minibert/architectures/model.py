@@ -25,7 +25,7 @@ from minibert.messages import MinibertError, listed, log
 from minibert.model.batch import Batch
 from minibert.model.bert import States, last_state
 from minibert.model.config import Config
-from minibert.ops import Dense, Norm, layer_norm
+from minibert.ops import ATTENTIONS, Dense, Norm, layer_norm
 from minibert.parameters import Constant, Parameter, Parameters
 from minibert.randomness import generator
 from minibert.swapping import wrapping
@@ -120,7 +120,7 @@ class Model:
         _check(self, batch)
         _announce(batch, self.config)
         architecture = self.architecture
-        recording = {"attention": lambda attend, *a, **k: attend(*a, **k | {"record": record})}
+        recording = dict.fromkeys(ATTENTIONS, lambda f, *a, **k: f(*a, **k | {"record": record}))
         with nullcontext() if record is None else wrapping(recording):
             output = architecture.forward(batch, self._weights, self.config)
         _check_states(self, batch, output)

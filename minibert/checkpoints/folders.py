@@ -20,6 +20,7 @@ from minibert.architectures.architecture import (
 from minibert.architectures.file_format import FileFormat
 from minibert.architectures.model import Model, Purpose, model_class
 from minibert.architectures.tensors import SEGMENTS, task_shapes
+from minibert.architectures.text_to_text import DECODER
 from minibert.arrays import Array, Shape
 from minibert.backends import current_backend, current_precision, to_host
 from minibert.checkpoints import fitting
@@ -90,14 +91,15 @@ def _read_model(model: PathLike, dtype: DTypeLike, in_file: bool = False) -> Mod
         else:
             outputs = _outputs(architecture, config, found)
             purpose = read_purpose(folder, stored, names, found, outputs)
-        _check_shapes(folder, found, architecture, config, purpose)
+        decoder = _decoder_shapes(architecture, config, found)
+        _check_shapes(folder, found, architecture, config, purpose, decoder)
         purpose = fitting.with_length_limit(purpose, text, architecture, config)
         fitting.check_vocabulary(folder, text, config, own_note(stored))
         one_segment = fitting.ignores_segments(folder, text, names, config, own_note(stored))
     size = sum(map(math.prod, found.values())) * np.dtype(dtype).itemsize
     require_memory(size, f"The model in {folder}", "choose a smaller one")
     body = body_shapes(architecture, config)
-    parameters = Parameters(body | found, dtype)
+    parameters = Parameters(body | decoder | found, dtype)
     if in_file:
         matrices = {name for name in body if len(body[name]) == 2 and not names.is_turned(name)}
         maps = {
@@ -230,18 +232,28 @@ def _outputs(architecture: Architecture, config: Config, found: Mapping[str, Sha
     return next((found[n][0] for n in output_layer(architecture, config) if found.get(n)), 0)
 
 
+def _decoder_shapes(
+    architecture: Architecture, config: Config, found: Mapping[str, Shape]
+) -> dict[str, Shape]:
+    """A decoder is a head, but like the body it must be whole, and lie in its own order."""
+    is_there = architecture.pretraining.has_decoder and any(n.startswith(DECODER) for n in found)
+    return pretraining_shapes(architecture, config) if is_there else {}
+
+
 def _check_shapes(
     folder: Path,
     found: Mapping[str, Shape],
     architecture: Architecture,
     config: Config,
     purpose: Purpose,
+    decoder: Mapping[str, Shape],
 ) -> None:
     head = head_shapes(architecture, config, task_shapes(config, purpose.task, len(purpose.labels)))
     if purpose.task == "pretrain":
         head = pretraining_shapes(architecture, config)
-    expected = body_shapes(architecture, config) | head
-    surplus = [name for name in found if name.startswith(("encoder.", "embeddings."))]
+    expected = body_shapes(architecture, config) | head | dict(decoder)
+    stacks = "encoder.", "embeddings.", *[f"{DECODER}layer."] * bool(decoder)
+    surplus = [name for name in found if name.startswith(stacks)]
     for name in [*expected, *surplus]:
         if found.get(name) != expected.get(name):
             held = f"has shape {found[name]}" if name in found else "is missing"

@@ -119,6 +119,7 @@ def _implied(
     shapes: Mapping[str, Shape],
     outputs: int,
 ) -> Purpose:
+    architecture = architecture.removesuffix("Simple")  # XLNet's has BERT's head for answers
     task = next((task for task, head in CLASSES.items() if architecture.endswith(head)), None)
     labels = labels or tuple(f"LABEL_{index}" for index in range(outputs))
     if task == "classify" and problem == _SEVERAL:
@@ -129,7 +130,7 @@ def _implied(
         return Purpose("multi-output regression", labels)  # which no built-in task decodes
     if task in ("classify", "tag"):
         return Purpose(task, labels)
-    pretrained = TOKEN_BIAS in shapes or architecture.endswith("LMHeadModel")
+    pretrained = TOKEN_BIAS in shapes or architecture.endswith(("LMHeadModel", "Generation"))
     return Purpose(task or ("pretrain" if pretrained else None))
 
 

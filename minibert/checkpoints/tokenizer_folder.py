@@ -61,13 +61,16 @@ def _read(root: Path) -> StoredTokenizer:
     has_segments = gives_segments(settings, name, config)
     stored, pieces = _vocabulary(folder, settings, name)
     if not (folder / "tokenizer.json").exists():  # then something must supply the other steps
-        name = "bert" if pieces else "gpt2" if name == "gpt2" else "roberta"
+        usual, other = ("bert", "mpnet") if pieces else ("roberta", "gpt2")
+        name = other if name == other else usual
     elif FAMILIES[name].model != model_kind(stored):
         name = "generic"
 
     roles, ids = named_tokens(settings, FAMILIES[name]), ids_in(stored)
     if name == "gpt2":  # `generate` stops at the separator
         roles |= {"sep_token": roles["eos_token"]} if "eos_token" in roles else {}
+    if name == "t5":  # it has no opening token, and its decoder starts from the padding
+        roles.setdefault("cls_token", roles["pad_token"])
     tokens = added_tokens(folder, settings, FAMILIES[name], stored)
     unlisted = [t["content"] for t in tokens if "id" not in t and t["content"] not in ids]
     if missing := [x for x in unlisted if x in BERT_ROLES.values() and name.endswith("bert")]:
@@ -163,14 +166,18 @@ def _steps(
     """What the tokenizer's class puts in the place of tokenizer.json's own steps."""
     if name == "generic":
         return {}
-    if name in ("albert", "xlm-roberta"):
-        return tokenizer_json.sentencepiece(stored, settings, name == "albert")
+    if name == "xlnet":  # which strips accents whatever its settings say
+        settings = {"do_lower_case": settings.get("do_lower_case")}
+    if FAMILIES[name].model == "Unigram":
+        settings = {} if name == "t5" else settings
+        return tokenizer_json.sentencepiece(stored, settings, name in ("albert", "xlnet"))
     if name in ("gpt2", "roberta"):
         steps = tokenizer_json.byte_level(stored, settings)
-        steps |= tokenizer_json.roberta_layout(ids, roles, settings) if name == "roberta" else {}
     else:
         casing = _casing(folder, stored, settings)
         steps = tokenizer_json.wordpiece(stored["model"]["vocab"], ids, roles, casing)
+    if name in ("roberta", "mpnet"):
+        steps |= tokenizer_json.roberta_layout(ids, roles, settings)
     if "pre_tokenizer" in stored and (step := tokenizer_json.departure(stored, steps)):
         log.warning(
             f"The {step} in {folder / 'tokenizer.json'} is not that of the tokenizer's class, "

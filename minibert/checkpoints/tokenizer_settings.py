@@ -20,6 +20,9 @@ _CLASSES = {  # without "Tokenizer" and "Fast". Many are one class under several
     "DistilBert": "distilbert",
     "GPT2": "gpt2",
     "Albert": "albert",
+    "MPNet": "mpnet",
+    "T5": "t5",
+    "XLNet": "xlnet",
 }
 _FAIRSEQ = {"pad_token": "<pad>", "unk_token": "<unk>", "mask_token": "<mask>"}
 _FAIRSEQ |= {"cls_token": "<s>", "sep_token": "</s>"}
@@ -39,6 +42,9 @@ FAMILIES = {
     "gpt2": Family("BPE", dict.fromkeys(["unk_token", "bos_token", "eos_token"], "<|endoftext|>")),
     "albert": Family("Unigram", BERT_ROLES | {"pad_token": "<pad>", "unk_token": "<unk>"}),
     "xlm-roberta": Family("Unigram", _FAIRSEQ),
+    "mpnet": Family("WordPiece", _FAIRSEQ | {"unk_token": "[UNK]"}),
+    "t5": Family("Unigram", {"pad_token": "<pad>", "unk_token": "<unk>", "eos_token": "</s>"}),
+    "xlnet": Family("Unigram", _FAIRSEQ | {"cls_token": "<cls>", "sep_token": "<sep>"}),
     "generic": Family(None, {}),  # follows tokenizer.json as it is
 }
 
@@ -74,7 +80,7 @@ def family_name(folder: Path, settings: Settings, config: Mapping[str, Any]) -> 
     if family is None:
         raise MinibertError(
             f"{folder} has the tokenizer_class {quoted(name)}, which cuts text in its own way and "
-            "is not supported; choose a model with the tokenizer of BERT, RoBERTa, ALBERT or GPT-2."
+            "is not supported; choose a model with the tokenizer of BERT or of a relative."
         )
     return "generic" if model_type == "modernbert" else family  # whatever its files call it
 
@@ -84,7 +90,7 @@ def gives_segments(settings: Settings, name: str, config: Mapping[str, Any]) -> 
     if (inputs := settings.get("model_input_names")) is not None:
         return "token_type_ids" in inputs
     before_5 = int(str(config.get("transformers_version") or 4).partition(".")[0]) < 5
-    return name == "bert" or (before_5 and name in ("albert", "generic"))
+    return name == "bert" or (before_5 and name in ("albert", "xlnet", "generic"))
 
 
 def named_tokens(settings: Settings, family: Family) -> dict[str, str]:

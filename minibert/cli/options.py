@@ -74,6 +74,9 @@ LayerDecay = Annotated[
 GradualUnfreezing = Annotated[
     bool, Option("--gradual-unfreezing", help="Train the head first, then add a layer at a time.")
 ]
+TensorParallel = Annotated[
+    int, Option(help="Under mpiexec: split each layer's matrices over this many ranks.")
+]
 Dropout = Annotated[float | None, Option(help="At every site.  [default: the model's own]")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides all that is random.")]
 SaveEvery = Annotated[int | None, Option(help="Steps between checkpoints.")]
@@ -116,6 +119,7 @@ def _training_flags(
     resume: Resume = False,
     eval_every: EvalEvery = None,
     keep_best: KeepBest = False,
+    tensor_parallel: TensorParallel = Settings.tensor_parallel,
     backend: Backend = "auto",
     precision: Precision = "float32",
 ) -> None:

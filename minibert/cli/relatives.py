@@ -25,7 +25,7 @@ def generate(
     precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
-    """Go on with a text, a likeliest token at a time."""
+    """Go on with a text, or with a T5 answer it, a likeliest token at a time."""
     with flag.running_on(backend, precision):
         written = minibert.generate(model, text, tokens=tokens)
     if json:

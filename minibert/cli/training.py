@@ -63,6 +63,10 @@ def pretrain(
         Option(help="Train on pairs too.  [default: for BERT and ALBERT]", show_default=False),
     ] = None,
     whole_word: Annotated[bool, Option("--whole-word", help="Mask whole words.")] = False,
+    spans: Annotated[
+        str | None,
+        Option(help="Mask names and phrases whole: a file with one a line, or a model that tags."),
+    ] = None,
     mask_rate: Annotated[
         float | None, Option(help="The fraction of tokens to guess.  [default: 0.15]")
     ] = None,
@@ -88,6 +92,7 @@ def pretrain(
         quick_start=quick_start,
         next_sentence=next_sentence,
         whole_word=whole_word,
+        spans=spans,
         mask_rate=mask_rate,
         task=task,
         columns=flag.columns_of(text_column, pair_column, sheet=sheet),
@@ -100,7 +105,7 @@ def pretrain(
 @flag.with_training_flags
 def finetune(
     settings: Settings,
-    task: Annotated[str, Argument(help="classify, regress, tag, qa or choose.")],
+    task: Annotated[str, Argument(help="classify, regress, tag, qa, choose or seq2seq.")],
     train: flag.Train,
     output: flag.Output,
     dev: flag.Dev = None,

@@ -14,9 +14,11 @@ from minibert.data.documents import visible_files
 from minibert.data.examples import Example
 from minibert.data.files import PathLike, atomic
 from minibert.data.names import Columns, named_columns
+from minibert.data.text_files import TextFile
 from minibert.messages import MinibertError, listed, log, progress
 
 _HERE = Path(__file__).parent
+_TARGETS = " targets"  # ends the key of a split's second file
 _COLUMNS: dict[str, Columns] = {  # of the sets that have no header
     "cola": {"text": 4, "label": 2},
     "codah": {"text": 2, "choices": [3, 4, 5, 6], "label": 7},
@@ -30,8 +32,12 @@ class Source:
     columns: Columns = field(default_factory=dict)
     keeps: Callable[[Example], bool] = lambda example: True
     labels: list[str] | None = None  # their names, if the file lists them by number: "4,27"
+    targets: Path | None = None  # a file with each example's label on the same line
 
     def select(self, examples: Iterable[Example]) -> Iterator[Example]:
+        if self.targets:
+            lines = (line.strip() for _, line in TextFile(self.targets) if line.strip())
+            examples = (replace(e, label=line) for e, line in zip(examples, lines, strict=True))
         for example in filter(self.keeps, examples):
             if self.labels and example.label is not None:
                 numbers = example.label.split(",") if isinstance(example.label, str) else ()
@@ -72,6 +78,8 @@ def find_data(data: PathLike, task: str, split: str, columns: Columns | None = N
         raise MinibertError(f"{name} has no split {split!r}, only {listed(splits)}.")
     published, keeps = splits[split]
     path = fetch(name, entry["files"][published], cache_folder())
+    if targets := entry["files"].get(published + _TARGETS):
+        return Source(path, targets=fetch(name, targets, cache_folder()))
     given = named_columns(columns or {})  # the encoding and the sheet are those of a user's file
     return Source(path, given or _COLUMNS.get(name, {}), keeps, entry.get("labels"))
 
@@ -115,7 +123,7 @@ def _splits(files: dict[str, Any]) -> dict[str, tuple[str, Callable[[Example], b
         return zlib.crc32(example.row["title"].encode()) % 5 == 0
 
     if "train" in files:
-        return {split: (split, everything) for split in files}
+        return {split: (split, everything) for split in files if not split.endswith(_TARGETS)}
     if "test" in files:  # the published test file has other documents than dev: train on it
         return {"train": ("test", everything), "dev": ("dev", everything)}
     return {

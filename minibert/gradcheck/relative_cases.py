@@ -9,10 +9,12 @@ import numpy as np
 from minibert.architectures.architecture import ARCHITECTURES, BERT, Architecture, config_for
 from minibert.architectures.model import Model
 from minibert.architectures.subclasses import is_adopted
-from minibert.architectures.tensors import dense_shapes
+from minibert.architectures.tensors import dense_shapes, layer_weights
+from minibert.data.examples import Example
 from minibert.gradcheck.cases import Case
 from minibert.gradcheck.model_cases import (
     CONFIG,
+    TOKENIZER,
     all_states,
     loss_case,
     pretraining,
@@ -20,14 +22,19 @@ from minibert.gradcheck.model_cases import (
     small_model,
     supervised,
 )
+from minibert.model.encoder import Run
 from minibert.ops import Dense
 from minibert.ops.lstm import LstmWeights, lstm
-from minibert.parameters import Parameter
+from minibert.parameters import Parameter, Parameters
 from minibert.randomness import dropout_keys
+from minibert.relatives.t5 import T5, T5Config
 from minibert.training import mt_dnn
 from minibert.training.distillation import PROJECTION, soft_target_loss
+from minibert.training.megatron import megatron_layer, share_of
 from minibert.training.objective import Objective
 from minibert.workflows.distillation import Distillation, Recipe
+from minibert.workflows.finetune import Supervised
+from minibert.workflows.tasks.seq2seq import Seq2Seq
 from minibert.workflows.tasks.task import batch_of
 
 _ONE_LAYER = replace(CONFIG, layers=1)
@@ -42,6 +49,7 @@ def relative_cases(seed: int = 0) -> Iterator[Case]:
     logits, teachers = 2 * rng.standard_normal((2, 4, 5))
     soft = partial(soft_target_loss, teacher_logits=teachers, temperature=2, count=6)
     yield Case("soft targets", soft, (logits,))
+    yield _megatron_case(seed)
     for name, objective, model in objectives(seed):
         yield loss_case(name, objective, model, seed)
     batch = batch_of(supervised("classify").prepared, dropout_keys(seed, 0, 3))
@@ -62,6 +70,20 @@ def objectives(seed: int = 0) -> Iterator[tuple[str, Objective, Model]]:
                     model = small_model(shapes, seed, architecture, _ONE_LAYER)
                     yield f"{architecture.name} {task}", objective, model
 
+    seq2seq = Seq2Seq()  # with the settings that a new T5 does not have
+    pairs = [
+        Example("a b a", label="c ab"),
+        Example("d", label="e f g h"),
+        Example("e f", "g", "b"),
+    ]
+    items = [item for example in pairs for item in seq2seq.prepare(example, TOKENIZER, 12)]
+    config = T5Config(**vars(_ONE_LAYER), decoder_layers=2, head_size=3, gated=True, tied=True)
+    yield (
+        "seq2seq",
+        Supervised(seq2seq, items),
+        small_model(seq2seq.head_shapes(config), seed, T5, config),
+    )
+
     classify, tag = supervised("classify"), supervised("tag")
     several = {
         mt_dnn.head_prefix(index) + name: shape
@@ -71,6 +93,20 @@ def objectives(seed: int = 0) -> Iterator[tuple[str, Objective, Model]]:
     together = mt_dnn.MultiTask({"classify": classify, "tag": tag})
     yield "multi-task", together, small_model(several, seed, size=_ONE_LAYER)
     yield "distillation", *distillation("classify", seed)
+
+
+def _megatron_case(seed: int) -> Case:
+    """The second of two ranks, as if the first's share of each sum were zero."""
+    model, rng = small_model({}, seed, size=_ONE_LAYER), np.random.default_rng(seed)
+    shares = {name: share_of(name, p.shape, 1, 2) for name, p in model.parameters.items()}
+    shapes = {n: model.parameters[n].value[x].shape for n, x in shares.items() if x is not None}
+    held = Model(model.config, TOKENIZER, Parameters(shapes), model.purpose)
+    with held.parameters.flat.edit() as values:
+        values[...] = 0.3 * rng.standard_normal(values.shape)
+    batch = batch_of(supervised("classify").prepared, dropout_keys(seed, 0, 3))
+    x = rng.standard_normal((len(batch.ids), CONFIG.hidden_size))
+    layer = partial(megatron_layer, rank=1, ranks=2, total=lambda x: x)
+    return Case("megatron_layer", layer, (x, layer_weights(held, 0), Run(batch, model.config)))
 
 
 def _relatives() -> list[Architecture]:

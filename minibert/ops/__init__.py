@@ -27,6 +27,8 @@ from minibert.ops.tanh import tanh
 from minibert.randomness import Noise
 
 NONLINEARITIES = (*ACTIVATIONS, "geglu")  # whose outputs are a feed-forward network's "units"
+# These take (qkv, lengths, heads, ...), and can record their weights.
+ATTENTIONS = ("attention", "minibert.relative_attention", "minibert.xl_attention")
 
 __all__ = [
     "Dense",

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from minibert.architectures.architecture import Architecture, Shapes
+from minibert.architectures.continuation import past_of
 from minibert.architectures.file_format import FileFormat
 from minibert.architectures.language_modelling import LanguageModelling
 from minibert.architectures.model import Model
@@ -26,6 +27,7 @@ from minibert.model.bert import States
 from minibert.model.config import Config
 from minibert.model.encoder import LayerWeights, Run, encoder
 from minibert.ops import attention, dropout, embedding, feed_forward, layer_norm, linear, take_rows
+from minibert.ops.past import attention_to_past
 from minibert.parameters import Parameter
 
 
@@ -39,6 +41,10 @@ def causal_self_attention(x: Array, layer: LayerWeights, run: Run) -> tuple[Arra
     """BERT's `self_attention`, but for one word: a token gathers from itself and those before."""
     noise = run.noise("attention", run.config.attention_dropout)
     qkv, qkv_backward = linear(x, *layer.qkv)
+    if past := past_of(run):  # it is writing, and x is only the newest tokens
+        return linear(
+            attention_to_past(qkv, run.batch.lengths, run.config.heads, past), *layer.output
+        )
     context, attention_backward = attention(
         qkv, run.batch.lengths, run.config.heads, noise, causal=True
     )

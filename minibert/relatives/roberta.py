@@ -47,8 +47,8 @@ class RobertaFiles(FileFormat):
     def read_config(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         if stored.get("pad_token_id", 1) != FIRST_POSITION - 1:
             raise MinibertError(
-                "A RoBERTa whose pad_token_id is not 1 numbers its positions otherwise, which is "
-                "not supported; choose another model."
+                "A model of this kind whose pad_token_id is not 1 numbers its positions "
+                "otherwise, which is not supported; choose another model."
             )
         config = Config(**super().read_config(stored))
         return vars(config) | {"positions": config.positions - FIRST_POSITION}

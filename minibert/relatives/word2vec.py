@@ -4,7 +4,7 @@ CBOW guesses a token from the mean of its neighbours' vectors. Negative sampling
 softmax over the vocabulary: it only has to tell the true token from a few random ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -38,12 +38,18 @@ def word2vec(batch: Batch, table: Parameter, config: Config) -> States:
 
 
 def bag_of_words(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
+    return mean_of_neighbours(lambda ids: embedding(ids, model.parameters[TOKENS]), batch, rows)
+
+
+def mean_of_neighbours(
+    look_up: Callable[[Array], tuple[Array, Backward[None]]], batch: Batch, rows: Array
+) -> tuple[Array, Backward[None]]:
     """The mean of the vectors around each of n rows, in no order: (n, H)."""
     offsets = np.array([offset for offset in range(-WINDOW, WINDOW + 1) if offset])
     places = batch.positions[rows, None] + offsets  # (n, 2 WINDOW)
     inside = (places >= 0) & (places < np.repeat(batch.lengths, batch.lengths)[rows, None])
     neighbours = batch.ids[rows[:, None] + offsets * inside]  # those outside will get no share
-    vectors, lookup_backward = embedding(neighbours.ravel(), model.parameters[TOKENS])
+    vectors, lookup_backward = look_up(neighbours.ravel())
     shares = inside / inside.sum(axis=1, keepdims=True)
     shares = np.asarray(shares[:, :, None], vectors.dtype, like=vectors)
     context = (shares * vectors.reshape(*places.shape, -1)).sum(axis=1)
@@ -55,23 +61,24 @@ def bag_of_words(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backwa
 
 
 def negative_sampling_loss(
-    model: Model, batch: Batch, rows: Array, negatives: Array, count: int
-) -> tuple[Array, LossBackward[None]]:
-    """-log sigmoid(true token's score) - sum log sigmoid(-random token's score), over `count`."""
-    context, context_backward = bag_of_words(model, batch, rows)
-    candidates = np.column_stack([batch.ids[rows], negatives])  # (n, 1 + NEGATIVES)
-    looked_up, lookup_backward = embedding(candidates.ravel(), model.parameters[OUTPUT_VECTORS])
+    context: Array, candidates: Array, table: Parameter, count: int
+) -> tuple[Array, LossBackward]:
+    """-log sigmoid(true token's score) - sum log sigmoid(-random token's score), over `count`.
+
+    `candidates` is (n, 1 + NEGATIVES), with the true token first.
+    """
+    looked_up, lookup_backward = embedding(candidates.ravel(), table)
     vectors = looked_up.reshape(*candidates.shape, -1)
-    signs = np.asarray([1] + [-1] * negatives.shape[1], context.dtype, like=context)
+    signs = np.asarray([1] + [-1] * (candidates.shape[1] - 1), context.dtype, like=context)
     margins = signs * (vectors * context[:, None]).sum(axis=2)  # positive where it is right
     losses = np.logaddexp(0, -margins)  # -log sigmoid(margin), without overflow
     loss = losses.sum() / count
 
-    def backward(dloss: float) -> None:
+    def backward(dloss: float) -> Array:
         dmargins = (np.exp(-losses) - 1) * (dloss / count)  # sigmoid(margin) - 1
         dscores = (signs * dmargins)[:, :, None]
         lookup_backward((dscores * context[:, None]).reshape(looked_up.shape))
-        context_backward((dscores * vectors).sum(axis=1))
+        return (dscores * vectors).sum(axis=1)
 
     return loss, backward
 
@@ -80,6 +87,7 @@ class NegativeSampling(LanguageModelling):
     """An item's target is the random tokens for each of its true ones."""
 
     loss_in_nats = False
+    context = staticmethod(bag_of_words)
 
     @staticmethod
     def head_shapes(config: Config) -> Shapes:
@@ -97,17 +105,25 @@ class NegativeSampling(LanguageModelling):
     ) -> tuple[Array, LossBackward[None]]:
         batch = Batch.pack([item.encodings[0] for item in items])
         rows, negatives = target_rows(batch), np.concatenate([item.target for item in items])
-        return negative_sampling_loss(model, batch, rows, negatives, target_count(whole))
+        context, context_backward = self.context(model, batch, rows)
+        candidates, table = (
+            np.column_stack([batch.ids[rows], negatives]),
+            model.parameters[OUTPUT_VECTORS],
+        )
+        loss, loss_backward = negative_sampling_loss(
+            context, candidates, table, target_count(whole)
+        )
+        return loss, lambda dloss: context_backward(loss_backward(dloss))
 
     @cached_property
     def noise(self) -> Array:
         """Each token's chance to be drawn. The power of 3/4 gives rare ones more than their due."""
         return self.frequencies**0.75 / (self.frequencies**0.75).sum()
 
-    @staticmethod
-    def guess(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
+    @classmethod
+    def guess(cls, model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
         """Every token's score, which only the held-out loss needs."""
-        context, context_backward = bag_of_words(model, batch, rows)
+        context, context_backward = cls.context(model, batch, rows)
         logits, output_backward = linear(context, *model.dense("lm_head"))
         return logits, lambda dlogits: context_backward(output_backward(dlogits))
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from minibert.text.normalizer import Normalizer
 from minibert.text.subwords import ROLES, SubwordTokenizer
 from minibert.text.tokenizer import SPECIAL_TOKENS, Layout, Piece, Tokenizer
 
@@ -15,6 +16,12 @@ def layout_of(tokenizer: Tokenizer) -> Layout:
 
 def pieces_by_word(tokenizer: Tokenizer, text: str) -> list[list[Piece]]:
     return tokenizer._by_word(text)
+
+
+def words_of(tokenizer: Tokenizer, text: str) -> list[str]:
+    """Words and punctuation marks, without the case or accents that our WordPiece cannot write."""
+    rules = getattr(tokenizer, "_normalizer", Normalizer(lowercase=False, strip_accents=False))
+    return [word.text for chunk in rules.chunks.findall(text) for word in rules.words(chunk)]
 
 
 def continuations(tokenizer: Tokenizer) -> list[bool]:

@@ -84,9 +84,10 @@ class SubwordTokenizer(Tokenizer):
                 "The post_processor in the model's tokenizer.json is not supported; it must keep "
                 "a pair in order, and begin and end it as it does a single text."
             )
-        self._second_segment = {tuple(ours.segments): 1, (0,) * len(pair): 0}.get(
-            tuple(pair.type_ids)
-        )
+        known = {tuple(ours.segments): 1, (0,) * len(pair): 0}
+        if self._layout.closing == [self.sep_id, self.cls_id]:  # XLNet itself sets that one apart
+            known[(*ours.segments[:-1], 2)] = 1
+        self._second_segment = known.get(tuple(pair.type_ids))
 
     def pieces(self, text: str) -> list[Piece]:
         text = re.sub("[\ud800-\udfff]", "\ufffd", text)  # the library refuses lone surrogates

@@ -40,6 +40,17 @@ class Team:
         self._sum(total := np.array([float(loss)]))
         return float(total[0])
 
+    def total(self, x: Array, in_place: bool = False) -> Array:
+        """The sum of every rank's x."""
+        x = x if in_place else x.copy()
+        ((on_device(x) and self._backends_sum) or self._sum)(x.reshape(-1))
+        return x
+
+    def in_groups(self, size: int) -> tuple["Team", "Team"]:
+        """This rank's group of `size` neighbours, and the ranks in its place in every group."""
+        group, place = divmod(self.rank, size)
+        return Team(self._mpi.Split(group, place)), Team(self._mpi.Split(place, group))
+
     def any(self, flag: bool) -> bool:
         """Is it true on any rank?"""
         self._sum(count := np.array([int(flag)]))

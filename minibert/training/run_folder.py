@@ -31,8 +31,10 @@ from minibert.training.rescue import drawing, rescue
 from minibert.training.settings import Settings
 
 FORMAT = 1  # of the training state in checkpoint/model.safetensors
-_FREE_TO_CHANGE = ("resume", "save_every", "accumulate")  # they do not change what is learned
-_BEFORE_THE_FLAG = {"--optimizer": "adamw", "--tokens": None, "--minutes": None}  # as 0.1.0 ran
+# These do not change what is learned.
+_FREE_TO_CHANGE = ("resume", "save_every", "accumulate", "tensor_parallel")
+# As 0.1.0 ran.
+_BEFORE_THE_FLAG = {"--optimizer": "adamw", "--tokens": None, "--minutes": None, "--spans": None}
 
 
 class Best(NamedTuple):

@@ -17,6 +17,7 @@ _RULES = {
     "minutes": _POSITIVE,
     "batch_size": _COUNT,
     "accumulate": _COUNT,
+    "tensor_parallel": _COUNT,
     "lr": _POSITIVE,
     "warmup": (float, lambda x: 0 <= x <= 1, "a fraction from 0 to 1"),
     "weight_decay": (float, lambda x: 0 <= x < math.inf, "zero or more"),
@@ -66,6 +67,7 @@ class Settings:
     resume: bool = False
     eval_every: int | None = None  # steps between looks at the held-out data
     keep_best: bool = False  # end with the weights that scored best there, instead of the last
+    tensor_parallel: int = 1  # under MPI: over how many ranks each layer's matrices are split
 
     def __post_init__(self) -> None:
         make_numbers_plain(self)

@@ -42,6 +42,9 @@ class Watcher:
         every = self._settings.eval_every or self._settings.keep_best * math.ceil(total / 10)
         return bool(every) and (step % every == 0 or step == total)
 
+    def will_look(self, step: int, total: int) -> bool:
+        return self._callback is not None or self.is_due(step, total)
+
     def after_step(self, model: Model, entry: dict[str, float], total: int) -> None:
         """Record a step's entry, with the held-out scores if they are due."""
         step, guesses = int(entry["step"]), {}

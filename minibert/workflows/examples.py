@@ -40,6 +40,7 @@ def read_data(
     """
     reader = task_class(task)
     source = find_data(data, task, split, with_encoding(columns, encoding))
+    labelled = labelled and source.targets is None
     return _Once(source.select(reader.read(source.path, source.columns, labelled)), str(data))
 
 

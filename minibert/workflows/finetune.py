@@ -32,6 +32,7 @@ from minibert.workflows.examples import Data, hold_out, labelled_examples
 from minibert.workflows.exams import task_exam
 from minibert.workflows.inference import predictions
 from minibert.workflows.tasks.built_in import BuiltInTask
+from minibert.workflows.tasks.seq2seq import Seq2Seq
 from minibert.workflows.tasks.task import Task, task_class
 
 _FROZEN_RATE = 3e-3  # a head alone can take much larger steps than an encoder
@@ -60,7 +61,7 @@ def finetune(
     settings: Settings = Settings(),
     callback: Callback | None = None,
 ) -> Result:
-    """Train a copy of `model` to "classify", "regress", "tag", "qa" or "choose".
+    """Train a copy of `model` to "classify", "regress", "tag", "qa", "choose" or "seq2seq".
 
     Without `dev`, a tenth of `train` is held out. With `frozen`, the encoder stays as it is, and
     the head learns from a mix of its layers (section 5.3). `callback(entry, model)` is called
@@ -72,6 +73,8 @@ def finetune(
             "--frozen trains no layers, so it cannot go with --layer-decay or --gradual-unfreezing."
         )
     head, examples, held_out = read_task(task, train, dev, columns, settings.seed, folder)
+    if frozen and isinstance(head, Seq2Seq):
+        raise MinibertError("--frozen is for a small head, and not for a decoder; leave it out.")
 
     model = with_head(as_model(model, move=False), head, frozen, settings)
     start_bias(model, head, examples)

@@ -35,6 +35,7 @@ from minibert.workflows.corpora import held_out_passages, reader
 from minibert.workflows.exams import pretraining_exam
 from minibert.workflows.finetune import TUNING_RATE, Result, inherited, tuning_rate
 from minibert.workflows.new_model import new_model
+from minibert.workflows.phrases import Spans, phrase_texts, phrases_in
 from minibert.workflows.recipes import RECIPES
 
 _MASK_RATE = DefaultFloat(0.15)
@@ -55,6 +56,7 @@ def pretrain(
     quick_start: bool = False,
     next_sentence: bool | None = None,
     whole_word: bool = False,
+    spans: Spans | None = None,
     mask_rate: float | None = _MASK_RATE,
     task: str | None = None,
     columns: Columns | None = None,
@@ -68,6 +70,7 @@ def pretrain(
     "bert", learns a `vocab_size` of 8,000 from the corpus, and has a `mask_rate` of 0.15.
     `architecture` names another, such as "gpt" or your own, and `vocab` gives a vocabulary.
     `quick_start` gives first weights that leave the unigram plateau sooner than the paper's.
+    `spans` are names and phrases to mask whole: a list, a file of them, or a tagger to find them.
     With `task`, the corpus is that task's training data, of which only the text is used.
     `callback(entry, model)` is called after each step, with that step's entry of the history.
     """
@@ -82,16 +85,25 @@ def pretrain(
     chosen = as_architecture(architecture or plan.architecture)
     folder = RunFolder(output, settings)
     place = None if output is None else Path(output).expanduser()
-    source = CachedText(reader(corpus, task, columns, place))
+    sentences = reader(corpus, task, columns, place)
+    source = CachedText(sentences)
     start = None if model is None else as_model(model, move=False)
     kind = type(start) if start else model_class(chosen)
     architecture = kind.architecture
     objective = architecture.pretraining
-    if not objective.masked and (next_sentence or whole_word or mask_rate not in (None, 0.15)):
-        raise MinibertError(
-            f"{architecture.name} learns from neither masks nor pairs; leave out --mask-rate, "
-            "--whole-word and --next-sentence."
+    given = {
+        "--whole-word": whole_word,
+        "--spans": spans is not None,
+        "--next-sentence": next_sentence,
+    }
+    given["--mask-rate"] = mask_rate not in (None, 0.15) and not objective.takes_a_rate
+    if not objective.masked and (unused := [flag for flag, x in given.items() if x]):
+        lacks = (
+            "hides tokens in its own way"
+            if objective.takes_a_rate
+            else "learns from neither masks nor pairs"
         )
+        raise MinibertError(f"{architecture.name} {lacks}; leave out {' and '.join(unused)}.")
     if quick_start and not architecture.quick_start:
         raise MinibertError(
             f"--quick-start is for a Transformer's table of positions, and {architecture.name} has "
@@ -99,6 +111,7 @@ def pretrain(
         )
     if next_sentence is None:
         next_sentence = objective.paired
+    listed = None if spans is None else phrase_texts(spans, sentences, encoding)
     settings = filled_in(settings, plan.settings)
     mask_rate = mask_rate if mask_rate and was_given(mask_rate) else plan.mask_rate
 
@@ -107,7 +120,8 @@ def pretrain(
     else:
         config = size if isinstance(size, Config) else Config.of_size(size) if size else plan.size
         if vocab is None:
-            vocab = source.vocabulary(vocab_size or plan.vocab_size)
+            learned = source.vocabulary(vocab_size or plan.vocab_size)
+            vocab = Tokenizer([*learned.vocabulary, *objective.reserved])
         tokenizer = vocab if isinstance(vocab, Tokenizer) else load_tokenizer(vocab)
         rate = plan.rate(config.hidden_size) * architecture.rate_factor
         config = plan.config_for(architecture, replace(config, vocab_size=len(tokenizer)))
@@ -130,7 +144,8 @@ def pretrain(
         mixed = next_sentence and objective.pairs_mix_documents
         kept, held = held_out_passages(text.documents, mixed)
         log.info(text.summary)
-        options = Options(mask_rate, whole_word, next_sentence, plan.mixture)
+        phrases = None if listed is None else phrases_in(listed, tokenizer, text)
+        options = Options(mask_rate, whole_word, next_sentence, plan.mixture, phrases)
         training = objective(text, kept, tokenizer, options)
         if plan.first_weights and plan.is_for(architecture) and not start:
             plan.first_weights(model, training.frequencies)

@@ -17,9 +17,11 @@ from minibert.pretraining.pairs import IS_NEXT
 from minibert.relatives.albert import SentenceOrder
 from minibert.training.loop import loss_of_part, parts_of
 from minibert.training.run_folder import RunFolder
-from tests.helpers import TASKS, assert_close, sample_tokenizer, small_relative, tuned
+from tests.helpers import ROOT, TASKS, assert_close, sample_tokenizer, small_relative, tuned
 
 ARCHITECTURES = ["word2vec", "elmo", "gpt", "albert", "modernbert"]
+ARCHITECTURES += ["glove", "fasttext", "t5", "xlnet", "mpnet"]
+WITHOUT_ATTENTION = ["word2vec", "elmo", "glove", "fasttext"]
 EACH = pytest.mark.parametrize("architecture", ARCHITECTURES)
 
 
@@ -65,8 +67,12 @@ def test_frozen_features_and_embeddings(architecture):
 def test_attention_is_recorded_where_there_is_any(architecture):
     model, record = small_relative(architecture), []
     model.hidden_states(minibert.Batch.pack([model.tokenizer.encode("The ferry left.")]), record)
-    assert len(record) == (0 if architecture in ("word2vec", "elmo") else 2)
+    assert len(record) == (0 if architecture in WITHOUT_ATTENTION else 2)
     assert all(np.triu(layer, 1).any() == (architecture != "gpt") for layer in record)
+    if record:
+        with minibert.look_inside("layer.1.weights") as inside:
+            minibert.embed(model, "The ferry left.")
+        assert_close(inside.values["layer.1.weights"], record[1], 1e-5)
 
 
 def interrupted_then_resumed(run, monkeypatch):
@@ -106,6 +112,11 @@ def test_a_run_resumes_bit_for_bit(what, tmp_path, monkeypatch):
     assert interrupted_then_resumed(run, monkeypatch) == run("whole")
 
 
+def test_no_relatives_file_is_over_250_lines():
+    files = list((ROOT / "minibert/relatives").glob("*.py"))
+    assert files and not [f.name for f in files if len(f.read_bytes().splitlines()) > 250]
+
+
 def test_the_parts_of_a_step_add_up_to_the_whole():
     def check(name, objective, model):
         items = objective.items(np.arange(len(objective)), np.random.default_rng(0))
@@ -133,7 +144,7 @@ def test_the_cpu_backend_agrees(case):
     assert report, report
 
 
-@pytest.mark.parametrize("architecture", ["word2vec", "elmo"])
+@pytest.mark.parametrize("architecture", WITHOUT_ATTENTION)
 def test_our_own_formats_carry_a_version(architecture, tmp_path):
     minibert.save(small_relative(architecture), tmp_path)
     stored = json.loads((tmp_path / "config.json").read_bytes())

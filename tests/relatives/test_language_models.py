@@ -123,7 +123,7 @@ def test_what_makes_no_sense_is_refused(model):
     with pytest.raises(MinibertError, match="GPT was not trained on masks"):
         minibert.fill_mask(small_relative("gpt"), "The [MASK] left.")
     for options, message in [
-        ({"architecture": "xlnet"}, "no architecture 'xlnet'"),
+        ({"architecture": "bart"}, "no architecture 'bart'"),
         ({"architecture": "gpt", "model": model}, "give it alone"),
         ({"architecture": "gpt", "mask_rate": 0.3}, "neither masks nor pairs"),
         ({"model": small_relative("word2vec"), "next_sentence": True}, "neither masks nor pairs"),

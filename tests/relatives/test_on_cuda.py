@@ -53,6 +53,20 @@ def test_the_laptop_recipe_with_muon_and_the_best_weights(precision, tolerance, 
     assert_same_on_cuda(run, precision, tolerance)
 
 
+@pytest.mark.parametrize("architecture", ["glove", "fasttext", "t5", "xlnet", "mpnet"])
+def test_those_without_kernels_of_their_own(architecture, tmp_path):
+    (tmp_path / "text").write_bytes(b"a b c d\n\ne f g\n\nh ha c\n\nd d a")
+    options = {"architecture": architecture, "size": replace(CONFIG, layers=1), "vocab": TOKENIZER}
+
+    def run():
+        yield (start := minibert.pretrain(tmp_path / "text", settings=SETTINGS, **options))
+        texts.append(architecture == "t5" and minibert.generate(start.model, "a b", tokens=2))
+
+    texts = []
+    assert_same_on_cuda(run)
+    assert texts[0] == texts[1]
+
+
 def test_several_tasks_then_distillation():
     start = small_model({}, architecture="roberta")
     tasks = {name: (name, examples, examples) for name, examples in EXAMPLES.items()}

@@ -127,12 +127,15 @@ class Task(ABC):
 
         return loss, backward
 
+    def _to_decode(self, model: Model, items: Sequence[Item]) -> list[Array]:
+        logits, _ = _logits(self, model, batch_of(items, inference=True))
+        rows = [sum(len(e.ids) if self.per_token else 1 for e in item.encodings) for item in items]
+        return np.split(to_host(logits), np.cumsum(rows)[:-1])
+
 
 def infer(task: Task, model: Model, items: Sequence[Item]) -> list[Array]:
-    """Each item's rows of logits."""
-    logits, _ = _logits(task, model, batch_of(items, inference=True))
-    rows = [sum(len(e.ids) if task.per_token else 1 for e in item.encodings) for item in items]
-    return np.split(to_host(logits), np.cumsum(rows)[:-1])
+    """What `decode` takes for each item: its rows of logits."""
+    return task._to_decode(model, items)
 
 
 def _logits(task: Task, model: Model, batch: Batch) -> tuple[Array, Backward[Any]]:
