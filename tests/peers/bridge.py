@@ -17,9 +17,10 @@ def padded(encodings, segments=True, pad_id=0):
 
 def assert_same_tensors(ours, theirs, kind, tolerance):
     """Every parameter's "value" or "grad"."""
-    named, file_format = dict(theirs.named_parameters()), format_of(ours)
+    named, file_format = dict(theirs.named_parameters(remove_duplicate=False)), format_of(ours)
     names = {name: file_format.their_name(name, ours.purpose.task) for name in ours.parameters}
-    assert named.keys() == set(names.values())
+    # A tied tensor has several names, and must match exactly one of ours.
+    assert sorted(id(named[x]) for x in names.values()) == sorted(map(id, theirs.parameters()))
     for name, parameter in ours.parameters.items():
         other = named[names[name]].grad if kind == "grad" else named[names[name]].detach()
         assert_close(file_format.turned(name, getattr(parameter, kind)), other.numpy(), tolerance)

@@ -35,7 +35,7 @@ def theirs_saved(tmp_path_factory, transformers, torch):
 
 @pytest.fixture
 def sinusoids_in_float64(torch, monkeypatch):
-    """transformers makes them in float32, and then cannot multiply them in a float64 model."""
+    """transformers makes them in float32, even in a float64 model."""
     from transformers import XLNetModel
 
     def encoding(self, qlen, klen, bsz=None, device=None):
@@ -48,7 +48,7 @@ def sinusoids_in_float64(torch, monkeypatch):
 def both_streams(folder, dtype, transformers, torch):
     """Our logits with their backward, and transformers' logits, for three tokens in each text."""
     ours = minibert.load(folder, dtype=dtype)
-    theirs = transformers.XLNetLMHeadModel.from_pretrained(folder, dtype=dtype).eval()
+    theirs = transformers.XLNetLMHeadModel.from_pretrained(folder).to(getattr(torch, dtype)).eval()
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, padding_side="right")
     encodings = [ours.tokenizer.encode(*pair) for pair in TEXTS]
     each = [tokenizer(*pair, return_token_type_ids=True) for pair in TEXTS]
@@ -90,9 +90,7 @@ def test_fine_tuned_folders_open_in_transformers(
 ):
     minibert.save(tuned(task_name, minibert.load(theirs_saved), steps=1).model, tmp_path)
     kind = transformers.AutoConfig.from_pretrained(tmp_path).architectures[0]
-    theirs, report = getattr(transformers, kind).from_pretrained(
-        tmp_path, dtype="float64", output_loading_info=True
-    )
+    theirs, report = getattr(transformers, kind).from_pretrained(tmp_path, output_loading_info=True)
     assert not any(report.values())
     ours = minibert.load(tmp_path, dtype=np.float64)
     task, items = items_for(ours, 1)
@@ -102,7 +100,7 @@ def test_fine_tuned_folders_open_in_transformers(
         inputs["token_type_ids"][0, -1], inputs["attention_mask"] = 2, None
         if task_name == "choose":
             inputs = {key: x[None] for key, x in inputs.items() if x is not None}
-        out = theirs.eval()(**inputs)
+        out = theirs.double().eval()(**inputs)
         is_qa = task_name == "qa"
         wanted.append(torch.stack([out.start_logits, out.end_logits], -1) if is_qa else out.logits)
     (got,) = infer(task, ours, items[:1])

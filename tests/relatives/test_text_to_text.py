@@ -89,36 +89,36 @@ def test_gpt_puts_one_token_through_its_layers_for_each_that_it_writes(monkeypat
 
 
 @pytest.fixture(scope="module")
-def reverser(tmp_path_factory):
-    """Fine-tuned to write its source backwards."""
-    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("reverser")
-    texts = [rng.choice(list("abcd"), rng.integers(1, 6)) for _ in range(1600)]
-    examples = [Example(" ".join(x), label=" ".join(x[::-1])) for x in texts]
+def sorter(tmp_path_factory):
+    """Fine-tuned to sort letters."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("sorter")
+    texts = [rng.permutation(list("abcde"))[: rng.integers(1, 6)] for _ in range(600)]
+    examples = [Example(" ".join(x), label=" ".join(sorted(x))) for x in texts]
     start = minibert.Model.create(SIZE, TOKENIZER, architecture="t5")
-    settings = Settings(steps=250, batch_size=24, lr=1e-2, dropout=0)
+    settings = Settings(steps=120, batch_size=16, lr=5e-3, dropout=0)
     options = {"dev": examples[:60], "model": start, "settings": settings, "output": folder}
     return folder, minibert.finetune("seq2seq", examples[60:], **options).metrics, examples[:60]
 
 
-def test_it_learns_a_task_and_the_saved_model_does_it(reverser, tmp_path):
-    folder, metrics, dev = reverser
+def test_it_learns_a_task_and_the_saved_model_does_it(sorter, tmp_path):
+    folder, metrics, dev = sorter
     assert metrics["exact_match"] > 0.8 and metrics["bleu"] > metrics["bleu_baseline"] + 0.3
     assert minibert.evaluate(folder, dev) == metrics
-    assert minibert.predict(folder, "a b c") == [{"text": "c b a"}]
-    assert minibert.generate(folder, "a b c") == "c b a"
-    (tmp_path / "in.csv").write_bytes(b"id,source,target\n1,a b c,c b a\n")
+    assert minibert.predict(folder, "c a b") == [{"text": "a b c"}]
+    assert minibert.generate(folder, "c a b") == "a b c"
+    (tmp_path / "in.csv").write_bytes(b"id,source,target\n1,c a b,a b c\n")
     minibert.predict_file(folder, tmp_path / "in.csv", tmp_path / "out.csv")
     lines = (tmp_path / "out.csv").read_text(encoding="utf-8-sig").splitlines()
-    assert lines == ["id,source,target,predicted_text", "1,a b c,c b a,c b a"]
+    assert lines == ["id,source,target,predicted_text", "1,c a b,a b c,a b c"]
 
 
-def test_texts_that_end_at_different_times_are_written_as_if_alone(reverser, capsys):
-    model = minibert.load(reverser[0])
-    sources = [TOKENIZER.encode(example.text).ids for example in reverser[2][:12]]
+def test_texts_that_end_at_different_times_are_written_as_if_alone(sorter, capsys):
+    model = minibert.load(sorter[0])
+    sources = [TOKENIZER.encode(example.text).ids for example in sorter[2][:12]]
     together = write(model, sources, 5)
     assert together == [write(model, [source], 5)[0] for source in sources]
     assert len(set(map(len, together))) > 2 and max(map(len, together)) == 5
-    assert minibert.generate(model, "a b c", tokens=2) == "c b"
+    assert minibert.generate(model, "c a b", tokens=2) == "a b"
     assert "raise --tokens" in capsys.readouterr().err
 
 

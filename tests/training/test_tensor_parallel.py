@@ -15,8 +15,8 @@ from tests.training.test_ranks import COMMANDS, alone, finish, losses, start, we
 @pytest.mark.parametrize(
     ("name", "ranks", "more"),
     [
-        ("finetune", 2, "--eval-every 4 --keep-best --layer-decay 0.8 --gradual-unfreezing"),
-        ("pretrain", 2, ""),
+        ("finetune", 2, "--eval-every 4 --layer-decay 0.8 --gradual-unfreezing"),
+        ("pretrain", 2, "--eval-every 5 --keep-best"),
         ("tag", 4, "--save-every 5"),  # two groups, which share each batch
     ],
 )
@@ -25,7 +25,7 @@ def test_ten_steps_end_where_one_ranks_do(name, ranks, more, folder, tmp_path):
     alone(*args, one := tmp_path / "one")
     config = minibert.load(one).config
     assert config.dropout > 0 and config.attention_dropout > 0
-    assert abs(weights(one)[:5000] - weights(folder)[:5000]).max() > 1e-5
+    assert abs(weights(one)[:5000] - weights(folder)[:5000]).max() > 1e-4
     out, err = finish(start(ranks, *args, split := tmp_path / "split", "--tensor-parallel", 2))
     assert_close(weights(split), weights(one), 1e-5)
     assert_close(losses(split), losses(one), 1e-5)
