@@ -17,9 +17,11 @@ from tests.helpers import ROOT
 
 _OPS = "ops kernels/test_cpu.py::test_conformance[cpu] relatives/test_modernbert.py"
 JUDGES = {  # the tests for each part, with the likeliest to fail first
-    "ops/*.py": f"{_OPS} relatives/test_language_models.py gradients/test_suite.py",
+    "ops/*.py": f"{_OPS} relatives/test_language_models.py relatives/test_text_to_text.py "
+    "relatives/test_xlnet.py gradients/test_suite.py",
     "model/*.py": "model gradients/test_suite.py",
-    "pretraining/*.py": "pretraining workflows/test_pretraining.py gradients/test_suite.py",
+    "pretraining/*.py": "pretraining workflows/test_pretraining.py relatives/test_text_to_text.py "
+    "gradients/test_suite.py",
     "tasks/*.py": "tasks workflows/test_finetuning.py",
     **dict.fromkeys(
         ["training/adamw.py", "training/schedule.py", "training/step.py"],

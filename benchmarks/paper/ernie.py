@@ -1,10 +1,13 @@
-"""Does hiding a name whole teach what it stands for? A toy language of a hundred facts.
+"""How much does the rest of a name give away, and what does hiding it too teach?
 
-Each place has one shop for each trade, with a made-up name of two words. Half of a name gives the
-other half away. With both hidden, only the trade and the place together say which shop it is.
+First BERT-base guesses the tokens of `uner_ewt`'s dev names of several words: each one alone, or a
+name's all at once. Then two small BERTs learn a toy language, one with each kind of masking. Each
+of its places has one shop for each trade, with a made-up name of two words. With both hidden, only
+the trade and the place together say which shop it is.
 """
 
 import itertools
+import re
 
 import numpy as np
 from report import report
@@ -36,6 +39,24 @@ def recalled_names(side: tuple[bool, int], seed: int) -> dict[str, float]:
     return {"Right, half hidden": share_right(2), "Right, all hidden": share_right(1, 2)}
 
 
+def real_names(whole: bool, seed: int) -> dict[str, float]:
+    model, right = minibert.load("base"), []
+    for example in minibert.read_data("tag", "uner_ewt", "dev"):
+        ends = np.cumsum([1, *(len(model.tokenizer.pieces(word)) for word in example.words)])
+        batch = minibert.Batch.pack(
+            [model.tokenizer.encode(" ".join(example.words))], inference=True
+        )
+        for name in re.finditer("BI+", "".join(tag[0] for tag in example.label)):
+            rows = np.arange(ends[name.start()], ends[name.end()])
+            for hidden in [rows] if whole else rows[:, None]:
+                logits, _ = model.architecture.pretraining.guess(model, batch, hidden)
+                right += (logits.argmax(axis=1) == batch.ids[hidden]).tolist()
+    return {"BERT-base, real names": float(np.mean(right))}
+
+
 if __name__ == "__main__":
-    sides = {"Whole names": (True, 2000), "Single tokens": (False, 2000)}
-    report("ernie", "Guessing a name", columns_of(recalled_names, sides), {})
+    columns = columns_of(real_names, {"Whole names": True, "Single tokens": False}, [0])
+    for steps in 500, 1000, 2000:
+        sides = {"Whole names": (True, steps), "Single tokens": (False, steps)}
+        columns[f"Toy, {steps:,} steps"] = columns_of(recalled_names, sides)["Right, all hidden"]
+    report("ernie", "The share of a name's hidden tokens that are guessed", columns, {})

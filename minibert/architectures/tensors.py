@@ -5,7 +5,7 @@ The functions that end in `_weights` nest a model's tensors as the textbook's fu
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from minibert.model.embeddings import EmbeddingWeights
 from minibert.model.encoder import LayerWeights
 from minibert.model.heads import MaskedLMWeights, SentenceWeights
 from minibert.ops import Dense
+from minibert.parameters import Parameter
 from minibert.views import joined
 
 if TYPE_CHECKING:
@@ -87,6 +88,16 @@ def layer_weights(model: Model, depth: int) -> LayerWeights:
         contract=model.dense(f"{layer}.output.dense"),
         norm2=model.norm(f"{layer}.output.LayerNorm"),
     )
+
+
+def without_bias(model: Model, weight: Parameter) -> Dense:
+    """For a matrix that has no name of its own, being a view of others."""
+    return Dense(weight, model._zero(weight.shape[0]))
+
+
+def weights_of(model: Model) -> Any:
+    """What its architecture's `forward` takes."""
+    return model._weights
 
 
 def masked_lm_shapes(config: Config) -> dict[str, Shape]:

@@ -19,7 +19,7 @@ from minibert.ops import cross_entropy, take_rows
 from minibert.ops.past import Past
 from minibert.pretraining.span_corruption import choose_spans, cut_out
 from minibert.randomness import fold
-from minibert.text.internals import layout_of
+from minibert.text.internals import ids_of, layout_of
 from minibert.text.tokenizer import Tokenizer
 
 # From the targets so far to the logits of each one's next token.
@@ -88,7 +88,7 @@ class SpanCorruption(Pretraining):
 
 def sentinels_of(tokenizer: Tokenizer) -> list[int]:
     """In a vocabulary that was made for another model, its one mask stands for every span."""
-    own = [tokenizer._ids[piece] for piece in SENTINELS if piece in tokenizer._ids]
+    own = ids_of(tokenizer, SENTINELS)
     return own or [tokenizer.mask_id if tokenizer.mask_id >= 0 else tokenizer.unknown_id]
 
 

@@ -168,8 +168,11 @@ def _steps(
         return {}
     if name == "xlnet":  # which strips accents whatever its settings say
         settings = {"do_lower_case": settings.get("do_lower_case")}
+    if name == "t5":
+        steps = tokenizer_json.sentencepiece(stored, {}, albert=False)
+        is_tidied = settings.get("clean_up_tokenization_spaces")
+        return steps | ({"decoder": tokenizer_json.tidying(steps["decoder"])} if is_tidied else {})
     if FAMILIES[name].model == "Unigram":
-        settings = {} if name == "t5" else settings
         return tokenizer_json.sentencepiece(stored, settings, name in ("albert", "xlnet"))
     if name in ("gpt2", "roberta"):
         steps = tokenizer_json.byte_level(stored, settings)

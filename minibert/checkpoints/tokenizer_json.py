@@ -96,6 +96,13 @@ def sentencepiece(stored: Description, settings: Mapping[str, Any], albert: bool
     }
 
 
+def tidying(decoder: Description) -> Description:
+    """The same decoder, and then transformers' clean-up of spaces, as before a full stop."""
+    loose = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
+    steps = [{"type": "Replace", "pattern": {"String": x}, "content": x.strip()} for x in loose]
+    return {"type": "Sequence", "decoders": [decoder, {"type": "Fuse"}, *steps]}
+
+
 def lowering(normalizer: Description | None) -> Description:
     """The same normalizer, after a step that lowers the case. Accents stay as they were."""
     if normalizer and normalizer["type"] == "BertNormalizer":

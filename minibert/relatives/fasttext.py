@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minibert.architectures.model import Model
+from minibert.architectures.tensors import weights_of
 from minibert.arrays import Array, Backward
 from minibert.model.batch import Batch
 from minibert.model.bert import States
@@ -72,7 +73,7 @@ def in_words(batch: Batch, weights: Weights) -> tuple[list[str], Batch, Array]:
     pieces = (tuple(tokens[a:b]) for a, b in pairwise(bounds))
     ids = np.array([numbers.setdefault(word, len(numbers)) for word in pieces])
     texts = Batch(ids, np.zeros_like(ids), np.add.reduceat(starts.astype(int), batch.starts))
-    words = [weights.tokenizer._text_of(word).strip() for word in numbers]
+    words = [weights.tokenizer.decode(word, keep_special=True).strip() for word in numbers]
     return words, texts, np.cumsum(starts) - 1
 
 
@@ -95,8 +96,8 @@ class FromLetters(NegativeSampling):
     @staticmethod
     def context(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
         """The words around a token's own word, whose letters would give the token away."""
-        words, texts, word_rows = in_words(batch, model._weights)
-        vectors_of = functools.partial(look_up, words, model._weights.table)
+        words, texts, word_rows = in_words(batch, weights_of(model))
+        vectors_of = functools.partial(look_up, words, weights_of(model).table)
         return mean_of_neighbours(vectors_of, texts, word_rows[rows])
 
 

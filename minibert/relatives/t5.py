@@ -163,8 +163,8 @@ def stack(model: Model, side: str) -> Stack:
     distances = Distances(tensor[DISTANCES[side]], config.farthest, causal=is_decoder)
 
     def dense(sublayer: str, *names: str) -> Dense:
-        weight = joined(*(tensor[f"{sublayer}.{name}.weight"] for name in names))
-        return Dense(weight, model._zero(weight.shape[0]))
+        parts = (tensor[f"{sublayer}.{name}.weight"] for name in names)
+        return tensors.without_bias(model, joined(*parts))
 
     layers = []
     for depth in range(config.decoder_layers if is_decoder else config.layers):

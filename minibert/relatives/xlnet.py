@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from minibert.architectures import tensors
 from minibert.architectures.architecture import Architecture, Shapes
 from minibert.architectures.heads import sentence_head
 from minibert.architectures.model import Model
@@ -145,7 +146,7 @@ class Permutations(Pretraining):
     def guess(model: Model, batch: Batch, rows: Array) -> tuple[Array, Backward[None]]:
         """Each token from those that are not in `rows`, and those that come before it there."""
         streams, queries = with_queries(batch, rows)
-        output = model.architecture.forward(streams, model._weights, model.config)
+        output = model.architecture.forward(streams, tensors.weights_of(model), model.config)
         hidden, encoder_backward = last_state(output)
         asked, rows_backward = take_rows(hidden, queries)
         logits, tied_backward = linear(
@@ -202,7 +203,7 @@ def weights(model: Model) -> Weights:
         Layer(
             qkv=[tensor[f"{layer}.rel_attn.{name}"] for name in "qkv"],
             xl=XlWeights(*(tensor[f"{layer}.rel_attn.{name}"] for name in _XL)),
-            output=Dense(reshaped(tensor[f"{layer}.rel_attn.o"], (h, h)), model._zero(h)),
+            output=tensors.without_bias(model, reshaped(tensor[f"{layer}.rel_attn.o"], (h, h))),
             norm1=model.norm(f"{layer}.rel_attn.LayerNorm"),
             expand=model.dense(f"{layer}.ff.layer_1"),
             contract=model.dense(f"{layer}.ff.layer_2"),

@@ -1,5 +1,6 @@
 """What the rest of minibert needs to know of any tokenizer, and a user does not."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from minibert.text.normalizer import Normalizer
@@ -12,6 +13,11 @@ BERT_ROLES = dict(zip(ROLES, SPECIAL_TOKENS))
 
 def layout_of(tokenizer: Tokenizer) -> Layout:
     return tokenizer._layout
+
+
+def ids_of(tokenizer: Tokenizer, pieces: Iterable[str]) -> list[int]:
+    """Of those that it has."""
+    return [tokenizer._ids[piece] for piece in pieces if piece in tokenizer._ids]
 
 
 def pieces_by_word(tokenizer: Tokenizer, text: str) -> list[list[Piece]]:

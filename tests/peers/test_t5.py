@@ -50,6 +50,8 @@ def test_tokens_logits_and_greedy_text(name, transformers, torch):
     tokenizer, items = transformers.AutoTokenizer.from_pretrained(aliases()[name]), items_of(ours)
     for text, pair in [*PAIRS, ("  Naïve 🙂 犬,\tx\n", None)]:
         assert ours.tokenizer.encode(text, pair).ids == tokenizer(text, pair)["input_ids"]
+    ids = tokenizer("Well , it 's late . Is n't it ?")["input_ids"]
+    assert ours.tokenizer.decode(ids) == tokenizer.decode(ids, skip_special_tokens=True)
     with torch.no_grad():
         wanted = their_logits(theirs, items, torch)[0].numpy()
     sources = minibert.Batch.pack([item.encodings[0] for item in items], inference=True)
