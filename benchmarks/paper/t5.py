@@ -1,7 +1,7 @@
 """What is cross-attention worth? A tiny T5 learns English to German from `multi30k` alone.
 
 Its twin's decoder sees only the mean of the encoder's states: one vector for the whole source, as
-in the translators that came before attention. Both take two epochs at the same learning rate.
+in the translators that came before attention. Both take three epochs at the same learning rate.
 """
 
 from collections.abc import Mapping
@@ -38,7 +38,7 @@ def translated(has_attention: bool, seed: int) -> dict[str, float]:
     architecture = T5 if has_attention else T5.variant("averaged", forward=averaged)
     size = replace(minibert.Config.of_size("tiny", vocab_size=len(tokenizer)), heads=4)
     model = minibert.Model.create(size, tokenizer, architecture=architecture, seed=seed)
-    settings = minibert.Settings(epochs=2, lr=3e-3, dropout=0, max_length=64, seed=seed)
+    settings = minibert.Settings(epochs=3, lr=3e-3, dropout=0, max_length=64, seed=seed)
     options = {"model": model, "dev": "multi30k", "settings": settings}
     scores = minibert.finetune("seq2seq", train, **options).metrics
     return {"BLEU": scores["bleu"], "copying": scores["bleu_baseline"]}

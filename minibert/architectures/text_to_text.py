@@ -70,14 +70,17 @@ class SpanCorruption(Pretraining):
         return second, lambda dsecond: backward(rows_backward(dsecond))
 
     def scores(self, model: Model, held_out: Self) -> dict[str, Any]:
-        """For the spans' own tokens. The sentinels, and the end, are too easy to count."""
+        """For the spans' own tokens, given that a span goes on, as the unigram baseline is."""
+        is_mark = np.isin(
+            np.arange(model.config.vocab_size), [*self._sentinels, self.tokenizer.sep_id]
+        )
 
         def guesses(items: list[Item]) -> tuple[Array, Array]:
             sources = Batch.pack([item.encodings[0] for item in items], inference=True)
             logits, _ = forced(model, sources, [item.target for item in items])
             wanted = np.concatenate([item.target for item in items])
-            rows = np.flatnonzero(~np.isin(wanted, [*self._sentinels, self.tokenizer.sep_id]))
-            return take_rows(logits, rows)[0], wanted[rows]
+            rows, marks = np.flatnonzero(~is_mark[wanted]), np.asarray(is_mark, like=logits)
+            return np.where(marks, -1e4, take_rows(logits, rows)[0]), wanted[rows]
 
         return self.token_scores(held_out.items_to_score(), guesses)
 

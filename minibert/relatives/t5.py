@@ -210,11 +210,14 @@ def _own(config: Config) -> T5Config:
 
 
 def first_value(name: str, shape: Shape, rng: np.random.Generator) -> Array:
-    """Adam would take thousands of steps to move a score by 1, so heads start by looking nearby."""
-    if name not in DISTANCES.values():
+    """T5's own, which keep a vector's size. Small queries stand in for attention's 1 / sqrt(D)."""
+    if name in DISTANCES.values():  # Adam moves these slowly, so heads start by looking nearby
+        each_way = shape[0] if name == DISTANCES["decoder"] else shape[0] // 2
+        return -(np.arange(shape[0]) % each_way)[:, None] / 2.0 ** np.arange(shape[1])
+    if len(shape) == 1 or not name.startswith((TOKENS, "encoder.", DECODER)):
         return tensors.first_value(name, shape, rng)
-    each_way = shape[0] if name == DISTANCES["decoder"] else shape[0] // 2
-    return -(np.arange(shape[0]) % each_way)[:, None] / 2.0 ** np.arange(shape[1])
+    inputs = 1 if name == TOKENS else shape[1] * (64 if name.endswith(".q.weight") else 1)
+    return rng.standard_normal(shape, np.float32) / inputs**0.5
 
 
 class Spans(SpanCorruption):
@@ -241,6 +244,5 @@ T5 = Architecture(
     sentence_head=mean_head,
     kept_head=DECODER,
     pretraining=Spans,
-    rate_factor=3,
     files=(FILES,),
 ).register()

@@ -90,6 +90,7 @@ class Slices(Holding):
                 place, map(self._cut, (theirs.mean, theirs.square))
             )
             ours.updates, guard.loss_scale = theirs.updates, whole.loss_scale
+            del theirs.mean, theirs.square  # the caller may still have a name for that guard
         self._take_weights()
 
     def finish(self) -> None:

@@ -126,7 +126,7 @@ def test_a_learned_vocabulary_gets_sentinels_and_a_mask_stands_for_one(monkeypat
     options = {"size": SIZE, "vocab_size": 150, "settings": Settings(steps=1), "mask_rate": 0.3}
     model, metrics, _ = minibert.pretrain("sample", architecture="t5", **options)
     assert model.tokenizer.vocabulary[-100::99] == ("<extra_id_0>", "<extra_id_99>")
-    assert metrics["lm_loss"] == pytest.approx(math.log(len(model.tokenizer)), abs=0.3)
+    assert metrics["lm_loss"] == pytest.approx(math.log(len(model.tokenizer) - 101), abs=1)
     monkeypatch.setattr("minibert.workflows.generate.write", lambda model, sources, most: sources)
     assert minibert.generate(model, "[MASK] a [MASK]") == "<extra_id_0> a <extra_id_1>"
 

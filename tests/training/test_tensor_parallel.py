@@ -41,18 +41,20 @@ def test_ten_steps_end_where_one_ranks_do(name, ranks, more, folder, tmp_path):
 @pytest.mark.slow
 def test_each_rank_holds_half_of_the_layers_and_a_run_resumes_split_or_not(tmp_path):
     code = """
-import os, sys, minibert
+import os, sys, tracemalloc, minibert
 from minibert.training import loop
 take_step, held_sizes = loop._take_step, []
 def watched(held, *args):
     layers = sum(p.value.size for n, p in held.model.parameters.items() if ".layer." in n)
     if len(held_sizes) == 3:
-        os.write(1, b"%d %d\\n" % (layers, held._whole.parameters.flat._buffers.values.size))
+        wholes = [x for x in tracemalloc.take_snapshot().traces if x.size == 4 * held._size]
+        os.write(1, b"%d %d\\n" % (layers, len(wholes)))  # arrays as large as the whole model
         held._group.wait()
         raise KeyboardInterrupt
     held_sizes.append(layers)
     return take_step(held, *args)
 loop._take_step = watched
+tracemalloc.start()
 settings = minibert.Settings(steps=8, lr=1e-3, save_every=3, resume=True, tensor_parallel=2)
 minibert.finetune("classify", "sample", model=sys.argv[1], output=sys.argv[2], settings=settings)
 """
