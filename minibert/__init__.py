@@ -38,12 +38,14 @@ from minibert.workflows.distill import distill
 from minibert.workflows.download import download
 from minibert.workflows.embed import embed
 from minibert.workflows.examples import read_data
+from minibert.workflows.explain import explain
 from minibert.workflows.fill_mask import fill_mask
 from minibert.workflows.finetune import Result, finetune
 from minibert.workflows.generate import generate
 from minibert.workflows.inference import evaluate, predict, predict_file
 from minibert.workflows.multitask import multitask
 from minibert.workflows.pretrain import pretrain
+from minibert.workflows.search import search
 from minibert.workflows.tasks.task import Task
 
 __version__ = "0.1.0"
@@ -77,6 +79,7 @@ __all__ = [
     "dropout_keys",
     "embed",
     "evaluate",
+    "explain",
     "fill_mask",
     "finetune",
     "generate",
@@ -93,6 +96,7 @@ __all__ = [
     "read_data",
     "run_demo",
     "save",
+    "search",
     "swappable",
     "use",
 ]

@@ -24,6 +24,7 @@ class Buffers:
     grads: Array | None = None  # inference never allocates them
     version: int = 0
     open_edits: int = 0
+    frozen: bool = False  # then whatever is added into a `.grad` is thrown away
 
 
 class Parameter:
@@ -44,6 +45,8 @@ class Parameter:
     def grad(self) -> Array:
         """The sum of the gradients since the last update."""
         buffers = self._used()
+        if buffers.frozen:
+            return np.zeros_like(self.value)
         if buffers.grads is None:
             buffers.grads = np.zeros_like(buffers.values)
         return buffers.grads[self._span].reshape(self.shape)

@@ -36,6 +36,13 @@ def also_without(parameters: Parameters, prefix: str) -> Parameters:
     return view
 
 
+def beside(parameters: Parameters, others: Parameters) -> Parameters:
+    """The same parameters and `flat`, among which a model also finds the rest of `others`."""
+    view = copy.copy(parameters)
+    view._named = {**others, **parameters}
+    return view
+
+
 def move(parameter: Parameter, place: Callable[[Array], Array]) -> None:
     """To a GPU or back, with everything that shares its buffers."""
     buffers = parameter._buffers

@@ -16,6 +16,7 @@ PAGES = {
 EXAMPLES = {
     f"{path.name}-{number}": code
     for path, text in PAGES.items()
+    if path.name != "exporting.md"  # it needs torch, so `make peers` runs it
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
 }
 

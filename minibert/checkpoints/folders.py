@@ -29,6 +29,7 @@ from minibert.checkpoints.hub import find_model
 from minibert.checkpoints.label_scale import output_layer, scaled_tensors, unscale
 from minibert.checkpoints.left_in_file import leave_in_file
 from minibert.checkpoints.purpose import (
+    is_retriever,
     is_sentence_model,
     own_note,
     read_purpose,
@@ -40,6 +41,7 @@ from minibert.checkpoints.sentence_models import (
     encoder_folder,
     is_cross_encoder,
     read_sentence_model,
+    write_modules,
 )
 from minibert.checkpoints.small_files import read_object
 from minibert.checkpoints.tensors import WEIGHTS, TensorFile, weight_files, write_tensors
@@ -181,7 +183,11 @@ def write_model(
     stored |= dict.fromkeys(["bos_token_id", "cls_token_id"], tokenizer.cls_id)
     stored |= dict.fromkeys(["eos_token_id", "sep_token_id"], tokenizer.sep_id)
     write_json(folder / "config.json", stored, keep_old=True)
-    if (folder / MODULES).exists():  # another model's, which would overrule our note
+    if is_retriever(model) and not extra:  # a run's checkpoint needs none of this
+        write_modules(
+            folder, model.purpose.options, model.purpose.max_length, model.config.hidden_size
+        )
+    elif (folder / MODULES).exists():  # another model's, which would overrule our note
         set_aside(folder / MODULES)
     sizes = model.config.positions, model.config.segments > 1 and names.reads_segments
     save_tokenizer(tokenizer, folder, *sizes, as_json=not names.reads_vocab_txt)

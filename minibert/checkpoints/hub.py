@@ -66,6 +66,14 @@ def find_model(name: PathLike, *, weights: bool = True, for_tokenizer: bool = Fa
     )
 
 
+def name_of(model: PathLike) -> str:
+    """What another library must be given to load it: a folder, or a name on the hub."""
+    folder = find_model(model)
+    if folder in (POCKET, Path(model).expanduser()):
+        return str(folder.resolve())
+    return aliases().get(str(model), str(model))
+
+
 def copy_model(name: str, folder: Path) -> Path:
     """Put a hub model where `find_model` looks when MINIBERT_DATA is `folder`."""
     if name == "pocket":  # every copy of minibert has it

@@ -84,6 +84,11 @@ def is_sentence_model(folder: Path, stored: Mapping[str, Any]) -> bool:
     return bool(modules_in(folder)) and own_note(stored).get("task") in (None, "pretrain")
 
 
+def is_retriever(model: Model) -> bool:
+    """A task of the user's own may have the same name."""
+    return model.purpose.task == "retrieve" and "pooling" in model.purpose.options
+
+
 def read_purpose(
     folder: Path,
     stored: Mapping[str, Any],

@@ -1,4 +1,4 @@
-"""Read a sentence-transformers folder: an encoder, and the modules that make its states a vector.
+"""A sentence-transformers folder: an encoder, and the modules that make its states a vector.
 
 What it says is kept in a Purpose's options, which `embed` follows.
 """
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from minibert.arrays import Shape
 from minibert.checkpoints.small_files import changed_setting, read_json, read_object
 from minibert.checkpoints.tensors import WEIGHTS, TensorFile
+from minibert.data.files import write_json
 from minibert.messages import MinibertError, quoted
 
 MODULES, MODEL_SETTINGS = "modules.json", "config_sentence_transformers.json"
@@ -127,6 +128,25 @@ def read_sentence_model(folder: Path, hidden_size: int) -> SentenceModel:
     if recipe := {key: value for key, value in (recipe | {"steps": steps}).items() if value}:
         model.options[RECIPE] = recipe
     return model
+
+
+def write_modules(
+    folder: Path, options: Mapping[str, Any], max_length: int | None, hidden_size: int
+) -> None:
+    """For a model that pools and then normalises, under the names that every version reads."""
+    paths = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
+    modules = [
+        {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for i, (kind, path) in enumerate(paths.items())
+    ]
+    pooling = {flag: mode == options["pooling"] for flag, mode in _POOLING_FLAGS.items()}
+    for name, content in {
+        "1_Pooling/config.json": {"word_embedding_dimension": hidden_size, **pooling},
+        ENCODER_SETTINGS[0]: {"max_seq_length": max_length},
+        MODEL_SETTINGS: {"similarity_fn_name": "cosine"},
+        MODULES: modules,
+    }.items():
+        write_json(folder / name, content, keep_old=True)
 
 
 def _check_encoder(folder: Path, settings: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from minibert import __version__
-from minibert.cli import assignment, checking, looking, relatives, training, using
+from minibert.cli import assignment, checking, looking, relatives, searching, training, using
 from minibert.cli.options import Command
 from minibert.data.text_files import require_file
 from minibert.messages import MinibertError, explained
@@ -32,7 +32,9 @@ for command in (
     using.tokenize,
     using.fill_mask,
     using.embed,
+    searching.search,
     looking.attention,
+    looking.explain,
     training.vocab,
     training.pretrain,
     training.finetune,

@@ -11,6 +11,7 @@ from minibert.cli import options as flag
 from minibert.cli import output as out
 from minibert.data.files import require_new
 from minibert.messages import MinibertError
+from minibert.workflows.explain import METHODS
 
 
 def attention(
@@ -45,3 +46,41 @@ def attention(
         figure = draw(tokens, weights[layer - 1, chosen], titles=titles)
         plots.save(figure, output, overwrite=overwrite)
     out.print_metrics({"output": str(output)}, json)
+
+
+def explain(
+    text: str,
+    model: flag.ModelName,
+    pair: Annotated[str | None, Option(help="A second text.")] = None,
+    method: Annotated[str, Option(help=f"{' or '.join(METHODS)}.")] = METHODS[0],
+    label: Annotated[str | None, Option(help="To explain.  [default: the predicted one]")] = None,
+    steps: Annotated[int | None, Option(help="Of the integral.  [default: enough]")] = None,
+    output: Annotated[
+        Path | None, Option(help="Shade the text in a .html page, or a .png, .svg or .pdf.")
+    ] = None,
+    overwrite: flag.Overwrite = False,
+    max_length: flag.MaxLength = None,
+    backend: flag.Backend = "auto",
+    precision: flag.Precision = "float32",
+    json: flag.Json = False,
+) -> None:
+    """Say which tokens made a fine-tuned model answer as it did."""
+    if output:
+        require_new(output, overwrite)
+    with flag.running_on(backend, precision):
+        found = minibert.explain(
+            model, text, pair, method=method, label=label, steps=steps, max_length=max_length
+        )
+    if output:
+        draw = plots.shaded_page if output.suffix.lower() == ".html" else plots.shaded_text
+        plots.save(draw(found), output, overwrite=overwrite)
+    if json:
+        out.print_json(found)
+        return
+    for token, score in zip(found["tokens"], found["scores"]):
+        out.say(f"{score + 0:+9.4f} ", token)
+    what = "The score" if found["label"] is None else f"The logit of {found['label']}"
+    out.say(
+        f"{what} changes by {found['change']:+.4f} from a blank text. The scores add up to "
+        f"{sum(found['scores']):+.4f}, which is {found['error']:.1%} off."
+    )

@@ -42,7 +42,10 @@ LabelColumn = Annotated[
     str | None,
     Option(help=f"The label, score, tags or answer: {_COLUMN} For several labels: a,b,c."),
 ]
-ChoicesColumn = Annotated[str | None, Option(help="For choose: the choices, separated by commas.")]
+ChoicesColumn = Annotated[
+    str | None,
+    Option(help="For choose and retrieve: the choices or the negatives, with commas between."),
+]
 Sheet = Annotated[str | None, Option(help=f"The sheet of a workbook: {_COLUMN}")]
 Encoding = Annotated[
     str | None, Option(help="Of your text files, such as cp1252.  [default: detected]")

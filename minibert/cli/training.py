@@ -105,7 +105,7 @@ def pretrain(
 @flag.with_training_flags
 def finetune(
     settings: Settings,
-    task: Annotated[str, Argument(help="classify, regress, tag, qa, choose or seq2seq.")],
+    task: Annotated[str, Argument(help="classify, regress, tag, qa, choose, seq2seq or retrieve.")],
     train: flag.Train,
     output: flag.Output,
     dev: flag.Dev = None,
@@ -113,6 +113,13 @@ def finetune(
     frozen: Annotated[
         bool, Option("--frozen", help="Train only the head, on a learned mix of the layers.")
     ] = False,
+    lora: Annotated[
+        int | None, Option(metavar="RANK", help="Train only low-rank changes to the layers; try 8.")
+    ] = None,
+    freeze: Annotated[int, Option(help="Leave the embeddings and this many layers alone.")] = 0,
+    class_weights: Annotated[
+        str | None, Option(help="balanced: rare classes count as much as common ones.")
+    ] = None,
     text_column: flag.TextColumn = None,
     pair_column: flag.PairColumn = None,
     label_column: flag.LabelColumn = None,
@@ -131,6 +138,9 @@ def finetune(
         columns=flag.columns_of(text_column, pair_column, label_column, choices_column, sheet),
         encoding=encoding,
         frozen=frozen,
+        lora=lora,
+        freeze=freeze,
+        class_weights=class_weights,
         settings=settings,
     )
     out.print_metrics(result.metrics, json)

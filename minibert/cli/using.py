@@ -121,7 +121,7 @@ def evaluate(
     precision: flag.Precision = "float32",
     json: flag.Json = False,
 ) -> None:
-    """Score a fine-tuned model on labelled data, or a pretrained one on grammar: --data blimp."""
+    """Score a fine-tuned model on labelled data, or another on --data blimp or cranfield."""
     with flag.running_on(backend, precision):
         metrics = minibert.evaluate(
             model,

@@ -55,24 +55,28 @@ def catalogue() -> dict[str, Any]:
 def find_data(data: PathLike, task: str, split: str, columns: Columns | None = None) -> Source:
     """A user's file as it is, or one split of a named set, fetched if need be."""
     path = Path(data).expanduser()
+    # A question and its passage are a pair to retrieve, too.
+    serving = [task, "qa"] if task == "retrieve" else [task]
     if not is_named(data, task):
         if not path.exists() and isinstance(data, str) and data.isidentifier():
-            names = [name for name, entry in catalogue().items() if entry["task"] == task]
+            names = [name for name, entry in catalogue().items() if entry["task"] in serving]
             names += ["sample"] * (task != "grammar")
             raise MinibertError(
                 f"{data!r} is neither a file nor a data set; those for {task} are {listed(names)}."
             )
         return Source(path, columns or {})
     if data == "sample":
+        task = serving[-1]
         samples = {file.stem: file for file in (_HERE / "samples").glob(f"{task}-*")}
         if f"{task}-{split}" not in samples:
             raise MinibertError(f"There is no {split} sample for {task}.")
         return Source(samples[f"{task}-{split}"])
     name, entry = str(data), catalogue()[str(data)]
-    if entry["task"] != task:
+    if entry["task"] not in serving:
         raise MinibertError(f"{name} is a data set for {entry['task']}, not for {task}.")
     if "format" in entry:
-        raise MinibertError(f"{name} comes in parts, and has no {split} split.")
+        use = "; it is for `evaluate`" * (task == "retrieve")
+        raise MinibertError(f"{name} comes in parts, and has no {split} split{use}.")
     splits = _splits(entry["files"])
     if split not in splits:
         raise MinibertError(f"{name} has no split {split!r}, only {listed(splits)}.")

@@ -9,7 +9,7 @@ from minibert.data.cells import NUMBER, as_mark
 from minibert.data.names import USUAL_NAMES, name_key
 from minibert.messages import MinibertError, listed, log, quoted
 
-_NUMBERED_CHOICE = re.compile(r"(ending|choice|option)(\d+|[a-h])")
+_NUMBERED_CHOICE = re.compile(r"(ending|choice|option|negative)(\d+|[a-h])")
 _ROW_ID = re.compile(r"column \d+|id|index", re.IGNORECASE)
 _PLAINLY_THE_LABEL = ("label", "goldlabel", "labels", "class", "target", "y")
 

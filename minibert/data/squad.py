@@ -15,7 +15,8 @@ from minibert.data.unpacking import kind_of
 from minibert.messages import MinibertError, quoted
 
 
-def read_questions(path: Path, columns: Columns, labelled: bool) -> Iterator[Example]:
+def squad_articles(path: Path, columns: Columns) -> tuple[Path | TextFile, list[Any] | None]:
+    """The file, to open as a table; and its articles, if it is in SQuAD's format."""
     file = TextFile(path, columns) if kind_of(path) == ".json" else None
     if file and not is_json_lines(file):
         document = file.json()
@@ -23,14 +24,21 @@ def read_questions(path: Path, columns: Columns, labelled: bool) -> Iterator[Exa
         if isinstance(articles, list) and any(
             type(a) is dict and "paragraphs" in a for a in articles
         ):
-            return _read_squad(path, articles, labelled)
+            return file, articles
+    return file or path, None
+
+
+def read_questions(path: Path, columns: Columns, labelled: bool) -> Iterator[Example]:
+    source, articles = squad_articles(path, columns)
+    if articles is not None:
+        return squad_examples(path, articles, labelled)
     # An empty answer marks a question that has none, so the label is not a "needed" cell.
-    table = open_table(file or path, columns)
+    table = open_table(source, columns)
     examples = table_examples(table, columns, Roles(["text", "pair"], ["label"]))
     return (replace(e, label=_answers(e.label, e)) if labelled else e for e in examples)
 
 
-def _read_squad(path: Path, articles: list[Any], labelled: bool) -> Iterator[Example]:
+def squad_examples(path: Path, articles: list[Any], labelled: bool) -> Iterator[Example]:
     where = str(path)
     try:
         for number, article in enumerate(articles, 1):

@@ -24,7 +24,9 @@ from minibert.gradcheck.model_cases import (
 )
 from minibert.model.encoder import Run
 from minibert.ops import Dense
+from minibert.ops.low_rank import low_rank
 from minibert.ops.lstm import LstmWeights, lstm
+from minibert.ops.weighted_cross_entropy import weighted_cross_entropy
 from minibert.parameters import Parameter, Parameters
 from minibert.randomness import dropout_keys
 from minibert.relatives.t5 import T5, T5Config
@@ -34,6 +36,7 @@ from minibert.training.megatron import megatron_layer, share_of
 from minibert.training.objective import Objective
 from minibert.workflows.distillation import Distillation, Recipe
 from minibert.workflows.finetune import Supervised
+from minibert.workflows.tasks.retrieve import Retrieve
 from minibert.workflows.tasks.seq2seq import Seq2Seq
 from minibert.workflows.tasks.task import batch_of
 
@@ -49,6 +52,10 @@ def relative_cases(seed: int = 0) -> Iterator[Case]:
     logits, teachers = 2 * rng.standard_normal((2, 4, 5))
     soft = partial(soft_target_loss, teacher_logits=teachers, temperature=2, count=6)
     yield Case("soft targets", soft, (logits,))
+    x, a, b = (rng.standard_normal(shape) for shape in [(5, 6), (2, 6), (4, 2)])
+    yield Case("low_rank", low_rank, (x, Parameter(a), Parameter(b)))
+    weighted = partial(weighted_cross_entropy, weights=rng.random(4), total=3.0)
+    yield Case("weighted_cross_entropy", weighted, (logits, np.array([0, 4, 2, 2])))
     yield _megatron_case(seed)
     for name, objective, model in objectives(seed):
         yield loss_case(name, objective, model, seed)
@@ -83,6 +90,11 @@ def objectives(seed: int = 0) -> Iterator[tuple[str, Objective, Model]]:
         Supervised(seq2seq, items),
         small_model(seq2seq.head_shapes(config), seed, T5, config),
     )
+
+    pairs = [Example("a b", "c d e"), Example("f", "g", choices=["h a"]), Example("ab", "g")]
+    retrieve = Retrieve.for_examples(pairs)
+    items = [item for example in pairs for item in retrieve.prepare(example, TOKENIZER, 12)]
+    yield "retrieve", Supervised(retrieve, items), small_model({}, seed, size=_ONE_LAYER)
 
     classify, tag = supervised("classify"), supervised("tag")
     several = {

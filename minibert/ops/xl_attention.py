@@ -88,6 +88,7 @@ def scores_by_kind(
     return picked.reshape(b, t, t, a).transpose(0, 3, 1, 2), backward
 
 
+@watchable
 def project(x: Array, weight: Parameter) -> tuple[Array, Backward]:
     """`linear` for a weight that is stored as (H, A, D), and has no bias."""
     y, matmul_backward = matmul(x, weight.value.reshape(x.shape[1], -1))

@@ -4,6 +4,7 @@ from minibert.plots.attention import attention_heatmap, attention_lines
 from minibert.plots.page import attention_page
 from minibert.plots.results import confusion_matrix, scatter, training_curves
 from minibert.plots.saving import save
+from minibert.plots.shading import shaded_page, shaded_text
 from minibert.plots.vectors import embedding_map, gradient_flow
 
 __all__ = [
@@ -15,5 +16,7 @@ __all__ = [
     "gradient_flow",
     "save",
     "scatter",
+    "shaded_page",
+    "shaded_text",
     "training_curves",
 ]

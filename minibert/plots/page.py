@@ -22,15 +22,18 @@ class Page:
 
     html: str
     _height: int
+    _title: str = "Attention"
 
     def _repr_html_(self) -> str:
         return (
-            f'<iframe title="Attention" sandbox="allow-scripts" srcdoc="{html.escape(self.html)}" '
+            f'<iframe title="{self._title}" sandbox="allow-scripts" '
+            f'srcdoc="{html.escape(self.html)}" '
             f'style="width: 100%; height: {self._height}px; border: 0"></iframe>'
         )
 
     def __repr__(self) -> str:
-        return "An interactive page of attention weights. Run the cell to see it."
+        what = "attention weights" if self._title == "Attention" else "shaded tokens"
+        return f"An interactive page of {what}. Run the cell to see it."
 
 
 def attention_page(tokens: Sequence[str], weights: ArrayLike) -> Page:

@@ -10,7 +10,7 @@ from minibert.messages import MinibertError, log
 
 
 def save(figure: Any, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write a figure in the format of the name's ending, or an `attention_page` as HTML.
+    """Write a figure in the format of the name's ending, or a page as HTML.
 
     A file in the way is kept, renamed, unless `overwrite` is set.
     """

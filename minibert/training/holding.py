@@ -29,6 +29,8 @@ class Holding:
 
     def __init__(self, model: Model) -> None:
         self.model, self.peers = model, current_team()
+        self.trained = model.parameters  # what the optimiser updates
+        self.best_of = model.parameters  # and what --keep-best keeps
 
     def computing(self) -> AbstractContextManager[None]:
         """A block for a training step."""
@@ -46,13 +48,14 @@ class Slices(Holding):
     """Between the steps the user's model is empty, except inside `as_whole`."""
 
     def __init__(self, model: Model, ranks: int) -> None:
+        super().__init__(model)
         self._whole, self._size, self._finished = model, model.parameters.flat.shape[0], False
         self._group, self.peers = current_team().in_groups(ranks)
         named = model.parameters.items()
         shares = {name: share_of(name, p.shape, self._group.rank, ranks) for name, p in named}
         self._shares = {name: share for name, share in shares.items() if share is not None}
         shapes = {n: model.parameters[n].value[share].shape for n, share in self._shares.items()}
-        own = Parameters(shapes, model.parameters.flat.value.dtype)
+        self.trained = own = Parameters(shapes, model.parameters.flat.value.dtype)
         self.model = type(model)(model.config, model.tokenizer, own, model.purpose)
         # What every rank has, the first one answers for.
         self._owned = [

@@ -38,11 +38,12 @@ def train(
     rate_of: Callable[[str], float] = lambda name: 1.0,
     exam: Exam | None = None,
     callback: Callback | None = None,
+    held: Holding | None = None,
 ) -> None:
     """Train `model` in place. A step depends only on the seed, its number and the weights."""
     assert settings.lr is not None
-    team, watcher = current_team(), Watcher(settings, folder, exam, callback)
-    held = holding_of(model, settings)
+    team, held = current_team(), held or holding_of(model, settings)
+    watcher = Watcher(settings, folder, exam, callback, held.best_of.flat)
     first_items = _items(objective, settings, 0)[:: held.peers.size]
     require_room_to_train(held.model, first_items, settings.accumulate, rate_of)
     held.model.to(current_backend().name)
@@ -81,7 +82,9 @@ def train(
     held.finish()
     if signals:  # one came just as the last step ended
         stop(signals[0])
-    watcher.go_back_to_best(model)
+    if settings.keep_best:
+        watcher.go_back_to_best()
+        held.finish()
 
 
 def _take_step(
@@ -136,7 +139,7 @@ def _guard(held: Holding, settings: Settings, total: int, rate_of: Callable[[str
         thaw_over = total if settings.gradual_unfreezing else 0
         layerwise = LayerwiseMuon if is_muon else LayerwiseAdamW
         kind = functools.partial(layerwise, decay=settings.layer_decay, thaw_over=thaw_over)
-    parameters, betas = held.model.parameters, (0.9, settings.beta2)
+    parameters, betas = held.trained, (0.9, settings.beta2)
     optimizer = kind(parameters, weight_decay=settings.weight_decay, betas=betas, rate_of=rate_of)
     return Guard(parameters, optimizer, held.peers.add_up)
 

@@ -30,11 +30,14 @@ from minibert.training.ranks import current_team
 from minibert.training.rescue import drawing, rescue
 from minibert.training.settings import Settings
 
-FORMAT = 1  # of the training state in checkpoint/model.safetensors
+# Of the training state in checkpoint/model.safetensors. Only --lora and --freeze write 2,
+# which adds the tensors that it trains, as they are before they are merged into the model.
+FORMAT = 2
 # These do not change what is learned.
 _FREE_TO_CHANGE = ("resume", "save_every", "accumulate", "tensor_parallel")
 # As 0.1.0 ran.
 _BEFORE_THE_FLAG = {"--optimizer": "adamw", "--tokens": None, "--minutes": None, "--spans": None}
+_BEFORE_THE_FLAG |= dict.fromkeys(["--lora", "--freeze", "--class-weights"])
 
 
 class Best(NamedTuple):
@@ -160,13 +163,20 @@ class RunFolder:
         if self.path is None:
             return
         self._remove_debris()
-        state = {"format": FORMAT, "step": self._step, "identity": self._identity}
+        is_apart = guard.parameters is not model.parameters
+        state = {
+            "format": FORMAT if is_apart else 1,
+            "step": self._step,
+            "identity": self._identity,
+        }
         state |= {"updates": guard.optimizer.updates, "loss_scale": guard.loss_scale}
         state["total"] = self._total
         moments = {
             "optimizer.mean": guard.optimizer.mean,
             "optimizer.square": guard.optimizer.square,
         }
+        if is_apart:
+            moments["optimizer.weights"] = guard.parameters.flat.value
         if self.best:
             state["best"], moments["optimizer.best"] = self.best[:2], self.best.weights
         with uninterrupted():
@@ -240,7 +250,7 @@ class RunFolder:
                     f"The ranks disagree: {name} is {ours} here and {theirs} on rank 0; give them "
                     "all the same command and the same files."
                 )
-        with model.parameters.flat.edit() as values:
+        with guard.parameters.flat.edit() as values:
             for array in values, guard.optimizer.mean, guard.optimizer.square:
                 self._team.copy_from_first(array)
 
@@ -269,6 +279,9 @@ class RunFolder:
                 stored = file.read(file_format.their_name(name, model.purpose.task))
                 value[...] = place(file_format.turned(name, stored))
         unscale(model)
+        if "optimizer.weights" in file.shapes:
+            with guard.parameters.flat.edit() as values:
+                values[...] = place(file.read("optimizer.weights"))
         guard.optimizer.mean[...] = place(file.read("optimizer.mean"))
         guard.optimizer.square[...] = place(file.read("optimizer.square"))
         if "best" in state:

@@ -18,7 +18,7 @@ from minibert.training.muon import Muon
 def levels_below_head(names: Iterable[str]) -> dict[str, int]:
     """0 for the head's parameters, 1 for the top layer's, and so on down to the embeddings'."""
     numbers = {name: re.match(r"encoder\.layer\.(\d+)\.", name) for name in names}
-    layers = len({match[1] for match in numbers.values() if match})
+    layers = max((int(match[1]) + 1 for match in numbers.values() if match), default=0)
 
     def level(name: str) -> int:
         if match := numbers[name]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from minibert.architectures.model import Model
 from minibert.backends import place, to_host
 from minibert.messages import MinibertError, log
+from minibert.parameters import Parameter
 from minibert.plots.live import LiveCurve
 from minibert.training.metrics_log import plain
 from minibert.training.ranks import current_team
@@ -27,13 +28,19 @@ class Exam(NamedTuple):
 
 class Watcher:
     def __init__(
-        self, settings: Settings, folder: RunFolder, exam: Exam | None, callback: Callback | None
+        self,
+        settings: Settings,
+        folder: RunFolder,
+        exam: Exam | None,
+        callback: Callback | None,
+        weights: Parameter,
     ) -> None:
         if exam is None and (settings.eval_every or settings.keep_best):
             raise MinibertError("--eval-every and --keep-best need held-out examples; give --dev.")
         if not (callback is None or callable(callback)):
             raise MinibertError("`callback` must be a function that takes (entry, model).")
         self._settings, self._folder, self._exam, self._callback = settings, folder, exam, callback
+        self._weights = weights  # to keep the best of
         is_drawn = bool(settings.eval_every or settings.keep_best) and current_team().rank == 0
         self._curve = LiveCurve() if is_drawn else None
 
@@ -57,7 +64,7 @@ class Watcher:
                 log.info(f"  {line}")
             entry = entry | {f"eval_{name}": x for name, x in numbers.items()}
             if self._settings.keep_best:
-                self._keep_if_best(model, step, merit(scores))
+                self._keep_if_best(step, merit(scores))
         self._folder.record(**entry)
         if self._curve:
             with drawing():
@@ -65,22 +72,20 @@ class Watcher:
         if self._callback:
             self._callback(entry | guesses, model)
 
-    def go_back_to_best(self, model: Model) -> None:
+    def go_back_to_best(self) -> None:
         """After a resume, only the first rank knows the best weights."""
-        if not self._settings.keep_best:
-            return
         best, team = self._folder.best, current_team()
-        with model.parameters.flat.edit() as values:
+        with self._weights.edit() as values:
             if best:
                 values[...] = place(best.weights)
             team.copy_from_first(values)
         self._folder.best_step = team.agreed(best.step if best else len(self._folder.history))
         log.info(f"Keeping the weights of step {self._folder.best_step:,}, which scored best.")
 
-    def _keep_if_best(self, model: Model, step: int, score: float | None) -> None:
+    def _keep_if_best(self, step: int, score: float | None) -> None:
         best = self._folder.best
         if score is not None and (best is None or score > best.merit):
-            self._folder.best = Best(step, score, to_host(model.parameters.flat.value).copy())
+            self._folder.best = Best(step, score, to_host(self._weights.value).copy())
 
 
 def merit(scores: Mapping[str, Any]) -> float | None:

@@ -35,8 +35,9 @@ from minibert.workflows.finetune import (
     tuning_rate,
     with_head,
 )
-from minibert.workflows.inference import length_limit
+from minibert.workflows.limits import length_limit
 from minibert.workflows.tasks.built_in import BuiltInTask
+from minibert.workflows.tasks.class_weights import CLASS_WEIGHTS
 from minibert.workflows.tasks.task import TASKS, Task
 
 
@@ -76,6 +77,7 @@ def distill(
             "The teacher must be fine-tuned for classify, regress, tag, qa or choose; "
             "use `finetune` first."
         )
+    task.options.pop(CLASS_WEIGHTS, None)  # they were for the teacher's data
     columns = with_encoding(columns, encoding)
     examples = labelled_examples(task.name, train, "train", columns)
     examples, held_out = training_and_dev(task, examples, dev, columns, settings.seed)

@@ -1,6 +1,6 @@
 """The feature-based approach (section 5.3): BERT's hidden states as vectors for other uses."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -18,7 +18,7 @@ from minibert.data.npy import row_writer
 from minibert.messages import MinibertError, listed, log, progress
 from minibert.model.batch import Batch
 from minibert.workflows.examples import Text, as_examples
-from minibert.workflows.inference import length_limit
+from minibert.workflows.limits import length_limit
 from minibert.workflows.pooling import Pooler
 
 _COMBINATIONS: dict[str, Callable[[list[Array]], Array]] = {
@@ -63,7 +63,8 @@ def embed(
         return x.astype(states[0].dtype, copy=False)
 
     def blocks() -> Iterator[tuple[Array, Array]]:
-        examples = progress(as_examples(texts), desc="Embedding", unit=" texts")
+        total = len(texts) if isinstance(texts, Sized) and not isinstance(texts, str) else None
+        examples = progress(as_examples(texts), total=total, desc="Embedding", unit=" texts")
         encode = partial(model.tokenizer.encode, max_length=cuts.max_length)
         items = (Item([encode(pooler.prompt + e.text, e.pair)]) for e in examples)
         for some in batches(items, lengths_in, _batch_tokens(model)):

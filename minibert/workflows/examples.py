@@ -2,8 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import TypeAlias, cast
 
 from minibert.data.columns import Columns
@@ -14,6 +15,7 @@ from minibert.data.names import with_encoding
 from minibert.messages import MinibertError, log, quoted
 from minibert.randomness import generator
 from minibert.workflows.tasks.built_in import BuiltInTask, same_text
+from minibert.workflows.tasks.retrieve import Retrieve
 from minibert.workflows.tasks.task import Task, task_class
 
 Data: TypeAlias = PathLike | Iterable[Example]  # a file, a data set's name, or the examples
@@ -79,7 +81,7 @@ def labelled_examples(task: str, data: Data, split: str, columns: Columns | None
     if not examples:
         raise MinibertError(f"The {split} data holds no examples.")
     for example in examples:
-        if example.label is None:
+        if example.label is None and task_class(task) is not Retrieve:
             raise MinibertError(f"{example.where} has no label; give Example(text, label=...).")
         if task in ("classify", "tag", "qa", "choose") and _holds_nan(example.label):
             raise MinibertError(
@@ -123,11 +125,20 @@ def as_examples(texts: Text | Iterable[Text]) -> Iterator[Example]:
         yield example
 
 
+def as_plain(texts: Iterable[str]) -> list[Example]:
+    """Texts that are never taken for the names of files."""
+    return [Example(text, where="A text") for text in texts]
+
+
 def hold_out(
     task: Task, examples: Sequence[Example], seed: int
 ) -> tuple[list[Example], list[Example]]:
     """Set a tenth aside, with each class in proportion and no example's twin left behind."""
-    group_of = task.group if isinstance(task, BuiltInTask) else same_text
+    group_of: Callable[[Example], Hashable] = (
+        task.group if isinstance(task, BuiltInTask) else same_text
+    )
+    if isinstance(task, Retrieve):  # a passage that was trained on is easier to find
+        group_of = attrgetter("pair")
     groups: dict[Hashable, Example] = {group_of(example): example for example in examples}
     strata = defaultdict(list)
     for group, example in groups.items():

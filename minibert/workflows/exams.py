@@ -18,7 +18,7 @@ from minibert.pretraining.pairs import lay_out
 from minibert.randomness import generator
 from minibert.text.internals import continuations, readable
 from minibert.training.watching import Exam, merit
-from minibert.workflows.inference import predictions
+from minibert.workflows.inference import predictions, scores_of
 from minibert.workflows.tasks.describing import describe_prediction
 from minibert.workflows.tasks.task import Task
 
@@ -43,8 +43,7 @@ def pretraining_exam(model: Model, training: Pretraining, held: Array) -> Exam:
 
 def task_exam(model: Model, task: Task, held_out: Sequence[Example]) -> Exam | None:
     def scores() -> dict[str, Any]:
-        guesses = [guess for _, guess in predictions(model, task, held_out, total=len(held_out))]
-        found = task.score(held_out, guesses)
+        found = scores_of(model, task, held_out)
         found = {name: x for name, x in found.items() if not name.endswith("baseline")}
         # Where the model must find things, its precision or accuracy can be high as it finds few.
         by_f1 = "f1" in found and found.keys() & {"precision", "micro_f1", "exact_match"}

@@ -17,7 +17,7 @@ from minibert.ops.past import Past
 from minibert.relatives.gpt import GPT
 from minibert.swapping import current_choice
 from minibert.text.internals import layout_of
-from minibert.workflows.inference import length_limit
+from minibert.workflows.limits import length_limit
 
 
 def generate(model: Model | PathLike, text: str, *, tokens: int = 20) -> str:

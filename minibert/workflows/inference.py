@@ -1,7 +1,7 @@
 """Use a fine-tuned model: predict, and score the predictions."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from minibert.architectures.model import Model
 from minibert.backends import finite
 from minibert.checkpoints.folders import as_model
+from minibert.data.collections import collection_of
 from minibert.data.columns import Columns
 from minibert.data.datasets import is_named
 from minibert.data.examples import Example
@@ -20,8 +21,11 @@ from minibert.messages import MinibertError, log, progress
 from minibert.training.settings import Settings, sequence_length
 from minibert.workflows.examples import Data, Text, as_examples, labelled_examples, read_data
 from minibert.workflows.grammar import grammar_scores, minimal_pairs
+from minibert.workflows.limits import length_limit
+from minibert.workflows.retrieval import collection_in, retrieval_scores
 from minibert.workflows.tasks.built_in import BuiltInTask
 from minibert.workflows.tasks.qa import THRESHOLD
+from minibert.workflows.tasks.retrieve import Retrieve
 from minibert.workflows.tasks.task import Prediction, Task, infer
 
 
@@ -73,9 +77,12 @@ def evaluate(
     """Score a model on labelled data. A named set's default split is "dev".
 
     A model that is only pretrained takes pairs of a grammatical and an ungrammatical sentence:
-    "blimp", a file of them, or a list of (good, bad).
+    "blimp", a file of them, or a list of (good, bad). Any model is scored as a retriever on
+    "cranfield", or on a folder in BEIR's layout.
     """
     model, columns = as_model(model), with_encoding(columns, encoding)
+    if collection := collection_in(data, model, split, columns):
+        return retrieval_scores(model, collection, max_length)
     is_pretrained = model.purpose.task in (None, "pretrain")
     if is_pretrained or (data == "blimp" and is_named(data, "grammar")):
         if not is_pretrained:
@@ -104,10 +111,12 @@ def _task_of(model: Model, no_answer_threshold: float | None = None) -> Task:
     return task
 
 
-def length_limit(model: Model, max_length: int | None, default: int) -> int:
-    """The user's choice, else the length that the model was trained at."""
-    usual = model.purpose.max_length or default
-    return sequence_length(Settings(max_length=max_length), model.config.positions, usual)
+def scores_of(model: Model, task: Task, examples: Sequence[Example]) -> dict[str, Any]:
+    """The model's own scores, without those of a baseline that takes time."""
+    if isinstance(task, Retrieve):
+        return retrieval_scores(model, collection_of(examples), baseline=False)
+    guesses = [guess for _, guess in predictions(model, task, examples, total=len(examples))]
+    return task.score(examples, guesses)
 
 
 def predictions(

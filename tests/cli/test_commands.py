@@ -63,6 +63,31 @@ def test_the_other_tasks(run, task, flags, key):
     assert len(run("predict --model o --file", *SAMPLES.glob(f"{task}-dev*")).splitlines()) > 6
 
 
+def test_search_with_an_index_and_a_retriever_of_our_own(run, tmp_path):
+    scores = run(
+        "finetune retrieve --model M --train sample --dev sample --lora 2 --output r --json"
+    )
+    assert {"ndcg_at_10", "recall_at_100", "mrr", "bm25_ndcg_at_10"} <= scores.keys()
+    assert run("evaluate --model r --data sample --json") == scores
+    (tmp_path / "a.txt").write_bytes(b"The ferry left.\nSnow \x1b[2J fell.\nHot soup.\n")
+    command = "search --model r --file a.txt --index kept --top-k 2"
+    first, second = run(f"{command} --json", "Hot soup.")
+    assert first == {"text": "Hot soup.", "score": pytest.approx(1), "row": 2} != second
+    assert "Snow \\x1b[2J fell." in run(command, "Snow fell.") and "Backend: numpy" in run.said
+    (tmp_path / "a.txt").write_bytes(b"Cold soup.\n")
+    assert "The file has changed" in run(command, "Snow fell.", status=2)
+
+
+def test_explain_with_a_picture_or_a_page(run, tmp_path):
+    run("finetune classify --model M --train sample --freeze 1 --class-weights balanced --output c")
+    for name in "why.png", "why.html":
+        found = run(f"explain --model c --output {name} --json", "Cold soup.")
+        assert found.keys() == {"tokens", "scores", "label", "change", "error"}
+        assert (tmp_path / name).stat().st_size > 500
+    assert "The scores add up to" in run("explain --model c --method occlusion", "Cold soup.")
+    assert "already exists" in run("explain --model c --output why.png a", status=2)
+
+
 def test_tokenize_keeps_a_line_for_each_line(run, tmp_path):
     (tmp_path / "a.txt").write_bytes(b"a\n\nb\n")
     first, blank, _ = run("tokenize --model M --file a.txt --json")

@@ -67,6 +67,21 @@ def test_those_without_kernels_of_their_own(architecture, tmp_path):
     assert texts[0] == texts[1]
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("float16", 2e-2)])
+def test_lora_freezing_retrieval_and_explanations(precision, tolerance):
+    options = {"model": small_model({}), "settings": SETTINGS}
+    pairs, changes = [("a b", "c"), ("d", "e f"), ("g", "h")], []
+
+    def run():
+        yield minibert.finetune("retrieve", pairs, freeze=1, **options)
+        more = {"lora": 2, "class_weights": "balanced"}
+        yield (result := minibert.finetune("classify", EXAMPLES["classify"], **more, **options))
+        changes.append(minibert.explain(result.model, "a b", "c", steps=2, label="x")["scores"])
+
+    assert_same_on_cuda(run, precision, tolerance)
+    assert_close(*changes, tolerance)
+
+
 def test_several_tasks_then_distillation():
     start = small_model({}, architecture="roberta")
     tasks = {name: (name, examples, examples) for name, examples in EXAMPLES.items()}

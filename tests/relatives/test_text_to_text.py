@@ -150,7 +150,7 @@ def test_what_makes_no_sense_is_refused(model, tmp_path):
     t5 = small_relative("t5")
     for options, message in [
         ({"model": model}, "needs a model with a decoder"),
-        ({"model": t5, "frozen": True}, "not for a decoder"),
+        ({"model": t5, "frozen": True}, "seq2seq has none"),
         ({"model": t5, "dev": [Example("a", label=3)]}, "Input 1 has no text for its target"),
     ]:
         with pytest.raises(MinibertError, match=message):

@@ -25,6 +25,7 @@ FINETUNE = "finetune classify --train sample --dev sample --batch-size 23 --lr 1
 COMMANDS = {
     "finetune": f"{FINETUNE} --backend cpu",
     "tag": "finetune tag --train sample --batch-size 7 --accumulate 2 --lr 1e-3 --backend numpy",
+    "retrieve": "finetune retrieve --train sample --batch-size 5 --lr 1e-3 --backend numpy",
     "pretrain": "pretrain sample --max-length 24 --batch-size 2 --lr 1e-3 --backend numpy",
 }
 

@@ -2,4 +2,4 @@
 to predictions, scores and figures."""
 
 # Each registers itself.
-from minibert.workflows.tasks import choose, classify, qa, regress, seq2seq, tag  # noqa: F401
+from minibert.workflows.tasks import choose, classify, qa, regress, retrieve, seq2seq, tag  # noqa: F401

@@ -23,6 +23,7 @@ from minibert.plots.results import label_scores
 from minibert.tasks.classify import classification_loss, multi_label_loss, yes_or_no
 from minibert.workflows.tasks import labels as spelling
 from minibert.workflows.tasks.built_in import BuiltInTask
+from minibert.workflows.tasks.class_weights import CLASS_WEIGHTS, weighted_loss
 from minibert.workflows.tasks.metrics import class_scores, multi_label_scores
 from minibert.workflows.tasks.task import Prediction
 
@@ -113,6 +114,8 @@ class Classify(BuiltInTask):
         if self.multi_label:
             applies = np.array([[label in item.target for label in self.labels] for item in items])
             return multi_label_loss(logits, applies, self.count(whole))
+        if CLASS_WEIGHTS in self.options:
+            return weighted_loss(self, logits, *([x.target for x in xs] for xs in (items, whole)))
         targets = np.array([self.labels.index(item.target) for item in items])
         return classification_loss(logits, targets, self.count(whole))
 

@@ -26,6 +26,7 @@ from minibert.text.internals import layout_of, pieces_by_word
 from minibert.text.tokenizer import Piece, Tokenizer
 from minibert.workflows.tasks import metrics
 from minibert.workflows.tasks.built_in import BuiltInTask
+from minibert.workflows.tasks.class_weights import CLASS_WEIGHTS, weighted_loss
 from minibert.workflows.tasks.entities import entities
 from minibert.workflows.tasks.tags import as_the_model_has_them, tags_in, tags_to_learn
 from minibert.workflows.tasks.task import Prediction
@@ -82,6 +83,11 @@ class Tag(BuiltInTask):
     def loss(
         self, logits: Array, items: Sequence[Item], whole: Sequence[Item]
     ) -> tuple[Array, LossBackward]:
+        if CLASS_WEIGHTS in self.options:
+            own, every = ([tag for x in xs for tag in x.target.tags] for xs in (items, whole))
+            words, rows_backward = self.alternatives(logits, items)
+            loss, loss_backward = weighted_loss(self, words, own, every)
+            return loss, lambda dloss: rows_backward(loss_backward(dloss))
         tags = np.array([self.labels.index(tag) for item in items for tag in item.target.tags])
         return tagging_loss(logits, _word_rows(items), tags, self.count(whole))
 

@@ -127,10 +127,18 @@ class Task(ABC):
 
         return loss, backward
 
+    def _for_a_step(self, items: list[Item], rng: np.random.Generator) -> list[Item]:
+        return items
+
     def _to_decode(self, model: Model, items: Sequence[Item]) -> list[Array]:
         logits, _ = _logits(self, model, batch_of(items, inference=True))
         rows = [sum(len(e.ids) if self.per_token else 1 for e in item.encodings) for item in items]
         return np.split(to_host(logits), np.cumsum(rows)[:-1])
+
+
+def for_a_step(task: Task, items: list[Item], rng: np.random.Generator) -> list[Item]:
+    """Prepared items, with anything that the task draws afresh each time."""
+    return task._for_a_step(items, rng)
 
 
 def infer(task: Task, model: Model, items: Sequence[Item]) -> list[Array]:
