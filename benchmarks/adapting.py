@@ -1,44 +1,62 @@
 """What --lora and --freeze save on base at 8x64, for docs/using.md.
 
-Each run is a process that loads the model, takes ten steps and saves it. They take turns.
+Each run is a process that loads the model, trains it and saves it. They take their steps in turn.
 """
 
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import ExitStack
+from typing import Any
 
 from contenders import peak_memory
 from report import Row
 
 import minibert
+from minibert.training import loop
 
 RUNS = {"Everything": {}, "`--lora 8`": {"lora": 8}, "`--freeze 6`": {"freeze": 6}}
-ROUNDS = 5
+WARM_UP, STEPS = 2, 21
 
 
 def train(options: dict[str, int]) -> None:
-    examples = [minibert.Example("ferry " * 62, label=label) for label in "abababab"]
+    take_step = loop._take_step
+
+    def on_order(*args: Any) -> Any:
+        input()
+        entry = take_step(*args)
+        print(entry["tokens"] / entry["tokens_per_second"], flush=True)
+        if entry["step"] == WARM_UP + STEPS:
+            input()  # so that saving does not slow another's last step
+        return entry
+
+    loop._take_step = on_order
     minibert.messages.log.setLevel("ERROR")
+    examples = [minibert.Example("ferry " * 62, label=label) for label in "abababab"]
     with minibert.use("cpu"), tempfile.TemporaryDirectory() as scratch:
-        run = {"model": "base", "settings": minibert.Settings(steps=10), "output": scratch}
-        history = minibert.finetune("classify", examples, **run, **options).history
-    seconds = statistics.median(x["tokens"] / x["tokens_per_second"] for x in history[2:])
-    print(json.dumps([seconds, peak_memory()]))
+        run = {"settings": minibert.Settings(steps=WARM_UP + STEPS), "output": scratch}
+        minibert.finetune("classify", examples, model="base", **run, **options)
+    print(peak_memory())
 
 
 def main() -> None:
-    row = Row("base at 8x64")
-    for _ in range(ROUNDS):
-        for name, options in RUNS.items():
-            said = subprocess.check_output([sys.executable, __file__, json.dumps(options)])
-            seconds, row.peak[name] = json.loads(said)
-            row.seconds.setdefault(name, []).append(seconds)
+    def ask(process: Any) -> float:
+        time.sleep(0.05)  # for the last one's threads to stop spinning
+        print(file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    row, pipes = Row("base at 8x64"), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with ExitStack() as stack:
+        commands = ([sys.executable, __file__, json.dumps(options)] for options in RUNS.values())
+        runs = [stack.enter_context(subprocess.Popen(x, text=True, **pipes)) for x in commands]
+        rounds = [[ask(run) for run in runs] for _ in range(WARM_UP + STEPS)][WARM_UP:]
+        row.seconds, peaks = dict(zip(RUNS, zip(*rounds))), [ask(run) for run in runs]
     print("| Trained | A step, ms | Times as fast | Peak GB |\n| --- | --- | --- | --- |")
-    for name in RUNS:
+    for name, peak in zip(RUNS, peaks):
         ratio = row.speed_up(name, "Everything") if RUNS[name] else ""
-        print(f"| {name} | {row.milliseconds(name):,.0f} | {ratio} | {row.peak[name] / 1e9:.2f} |")
+        print(f"| {name} | {row.milliseconds(name):,.0f} | {ratio} | {peak / 1e9:.2f} |")
 
 
 if __name__ == "__main__":

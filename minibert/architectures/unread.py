@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minibert.architectures.architecture import is_built_in
+from minibert.architectures.frozen import is_frozen
 from minibert.architectures.model import Model
 from minibert.arrays import Array
 from minibert.backends import current_backend
@@ -16,18 +17,23 @@ from minibert.model.bert import BertWeights
 from minibert.model.encoder import Run, encoder_layer
 from minibert.swapping import Operation, choosing, current_choice, wrapping
 
+_ADAPTING = {"linear", "embedding", "minibert.project", "minibert.encoder"}  # what it wraps
+
 
 def skipping_unread_rows(model: Model, batch: Batch) -> AbstractContextManager[None]:
     """A block in which to run the encoder, if its last state is for the sentence head alone."""
     choice, weights = current_choice(), model._weights
-    # Whoever replaces or watches an operation is to see all of its rows.
-    if choice.own or not _is_plain(model):
+    if not _is_plain(model):
         return nullcontext()
-    last = {dense.weight for layer in weights.layers[-1:] for dense in (layer.output, layer.expand)}
-    kernels = current_backend().for_rows(choice.kernels, batch.starts, last)
-    if kernels is choice.kernels or not _reads_only_first_rows(model, batch):
+    # Whoever replaces or watches an operation is to see all of its rows. --lora has no such wish.
+    if choice.own and not (is_frozen(weights.embeddings.tokens) and choice.own.keys() <= _ADAPTING):
         return nullcontext()
-    return choosing(replace(choice, kernels=kernels))
+    last = {x.weight for top in weights.layers[-1:] for x in (top.output, top.expand, top.contract)}
+    operations = choice.own or choice.kernels
+    fewer = current_backend().for_rows(operations, batch.starts, last)
+    if fewer is operations or not _reads_only_first_rows(model, batch):
+        return nullcontext()
+    return choosing(replace(choice, own=fewer) if choice.own else replace(choice, kernels=fewer))
 
 
 def _is_plain(model: Model) -> bool:

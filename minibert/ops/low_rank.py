@@ -11,14 +11,14 @@ from minibert.parameters import Parameter
 
 def low_rank(x: Array, a: Parameter, b: Parameter) -> tuple[Array, Backward]:
     """x (B A)^T, to add to x W^T. A is (r, in) and B is (out, r): their product is never made."""
-    narrow, down_backward = matmul(x, a.value.T)  # (N, r)
-    y, up_backward = matmul(narrow, b.value.T)  # (N, out)
+    narrow, _ = matmul(x, a.value.T)  # (N, r)
+    y, _ = matmul(narrow, b.value.T)  # (N, out)
 
     def backward(dy: Array) -> Array:
-        dnarrow, db_transposed = up_backward(dy)
-        dx, da_transposed = down_backward(dnarrow)
-        a.grad += da_transposed.T
-        b.grad += db_transposed.T
-        return dx
+        # Two linear layers, one after the other. Each product has r for one of its three sizes.
+        b.grad += matmul(narrow.T, dy)[0].T
+        dnarrow, _ = matmul(dy, b.value)
+        a.grad += matmul(dnarrow.T, x)[0]
+        return matmul(dnarrow, a.value)[0]
 
     return y, backward

@@ -33,4 +33,5 @@ def for_rows(kernels: Kernels, rows: Array, weights: Collection[Parameter]) -> K
 
         return run
 
-    return {**kernels} | {name: skipping(kernels[name]) for name in ("linear", "feed_forward")}
+    names = kernels.keys() & {"linear", "feed_forward"}
+    return {**kernels} | {name: skipping(kernels[name]) for name in names}
