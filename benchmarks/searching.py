@@ -3,6 +3,7 @@
 The passages are runs of ten words from `sst2`, drawn at random. Each time is a whole command's.
 """
 
+import compileall
 import itertools
 import statistics
 import subprocess
@@ -34,6 +35,7 @@ def search(query: str, file: Path) -> tuple[float, float]:
 
 
 def main() -> None:
+    compileall.compile_dir(minibert.__path__[0], quiet=1)  # as pip would have
     examples = minibert.read_data("classify", "sst2")
     words = [*itertools.chain.from_iterable(example.text.split() for example in examples)]
     with tempfile.TemporaryDirectory() as scratch:
