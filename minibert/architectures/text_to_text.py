@@ -17,7 +17,7 @@ from minibert.data.items import Item
 from minibert.model.batch import Batch
 from minibert.ops import cross_entropy, take_rows
 from minibert.ops.past import Past
-from minibert.pretraining.span_corruption import choose_spans, cut_out
+from minibert.pretraining.span_corruption import cut_out, noise_spans
 from minibert.randomness import fold
 from minibert.text.internals import ids_of, layout_of
 from minibert.text.tokenizer import Tokenizer
@@ -42,7 +42,7 @@ class SpanCorruption(Pretraining):
         items = []
         for index in self.passages[indices]:
             ids = self.corpus.passage(index)[0].tolist()
-            spans = choose_spans(len(ids), self.options.mask_rate, rng)
+            spans = noise_spans(len(ids), self.options.mask_rate, rng)
             source, target = cut_out(ids, spans, self._sentinels)
             items.append(Item([self.single(source)], [*target, self.tokenizer.sep_id]))
         return items

@@ -12,7 +12,7 @@ import numpy as np
 MEAN_SPAN = 3  # tokens
 
 
-def choose_spans(length: int, rate: float, rng: np.random.Generator) -> list[tuple[int, int]]:
+def noise_spans(length: int, rate: float, rng: np.random.Generator) -> list[tuple[int, int]]:
     """Starts and stops of spans that hold `rate` of the tokens, at least one, and never touch."""
     hidden = max(1, round(rate * length))
     gaps = length - hidden + 1  # before, between and after the tokens that stay

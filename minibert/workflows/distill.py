@@ -67,10 +67,11 @@ def distill(
     """
     if model is not None and size:
         raise MinibertError("Give the student as --model or as --size, not both.")
+    recipe = Recipe(temperature, label_weight, soft_weight, hidden_weight, attention_weight)
+    folder = RunFolder(output, settings)
     if settings.tensor_parallel > 1:
         raise MinibertError("--tensor-parallel does not work for distillation; leave it out.")
-    recipe = Recipe(temperature, label_weight, soft_weight, hidden_weight, attention_weight)
-    folder, teacher = RunFolder(output, settings), as_model(teacher)
+    teacher = as_model(teacher)
     task = Task.of(teacher) if teacher.purpose.task in TASKS else None
     if not isinstance(task, BuiltInTask):
         raise MinibertError(

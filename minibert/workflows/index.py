@@ -64,9 +64,7 @@ class Index:
         self, model: Model, passages: Iterable[Example], origin: dict[str, str], max_length: int
     ) -> None:
         with sole_writer(self.folder):
-            write_json(
-                self._note, {"minibert_index": FORMAT}
-            )  # so that the folder is known as ours
+            write_json(self._note, {"minibert_index": FORMAT})  # marks the folder as ours
             self._write_texts(progress(passages, desc="Reading", unit=" passages"))
             options: Any = {"max_length": max_length, "output": self._vectors, "overwrite": True}
             embed(model, self, normalize=True, **options)

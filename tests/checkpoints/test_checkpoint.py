@@ -75,7 +75,7 @@ def test_old_names_shards_and_half_precision(copy, model):
         (lambda f: edit_config(f, num_hidden_layers=1), "calls for no such tensor"),
         (lambda f: edit_config(f, num_hidden_layers=10**9), "layers must be"),
         (lambda f: edit_config(f, num_attention_heads=5), "5 heads"),
-        (lambda f: edit_config(f, model_type="t5"), "'t5' is not supported"),
+        (lambda f: edit_config(f, model_type="bart"), "'bart' is not supported"),
         (lambda f: edit_config(f, position_embedding_type="relative_key"), "not supported"),
         (lambda f: edit_config(f, hidden_act="swish"), "activation must be"),
         (lambda f: edit_config(f, minibert={"format": 99}), "newer minibert"),

@@ -108,7 +108,7 @@ def test_the_generic_class_gave_segments_until_transformers_5(version, has_segme
         (TOKENIZER, {"truncation_side": "middle"}, "truncation_side"),
         (TOKENIZER, {"do_lower_case": "false"}, "do_lower_case"),
         (TOKENIZER, {"added_tokens_decoder": [1]}, "malformed"),
-        ("config.json", {"model_type": "mpnet"}, "model_type 'mpnet'"),
+        ("config.json", {"model_type": "deberta"}, "model_type 'deberta'"),
         ("config.json", {"is_causal": True}, "is_causal"),
         ("config.json", {"pruned_heads": {"0": [1]}}, "pruned_heads"),
         ("config.json", {"auto_map": {"AutoModel": "a.B"}}, "auto_map"),

@@ -95,8 +95,9 @@ def test_a_third_of_the_points_are_for_new_work(name):
     tasks = find_assignment(name).tasks
     assert sum(task.points for task in tasks) == 100
     new = sum(task.points for task in tasks if task.new)
-    # The library has rotary positions and windows, which were most of what these two added.
-    assert new == {"attention": 0, "flash-attention": 20}.get(name) or 3 * new >= 100
+    # These three fall short, since the library has RMSNorm, rotary positions and windows.
+    short = {"backprop": 25, "attention": 0, "flash-attention": 20}
+    assert new == short.get(name) or 3 * new >= 100
     elsewhere = [
         path
         for files in ("minibert/**/*.py", "kernels/**/*.py", "notebooks/sources/*.md")

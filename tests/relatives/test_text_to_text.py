@@ -14,7 +14,7 @@ from minibert.architectures.pretraining import batch_of_ids
 from minibert.architectures.text_to_text import forced, write
 from minibert.gradcheck.model_cases import CONFIG, TOKENIZER, wide_model
 from minibert.ops.past import Past
-from minibert.pretraining.span_corruption import choose_spans, cut_out
+from minibert.pretraining.span_corruption import cut_out, noise_spans
 from minibert.relatives.gpt import NextToken
 from minibert.relatives.t5 import T5, T5Config, read
 from minibert.workflows.tasks.bleu import bleu
@@ -33,7 +33,7 @@ def t5():
 def test_spans_hide_their_share_never_touch_and_can_be_put_back():
     rng = np.random.default_rng(0)
     for length, rate in [(1, 0.15), (2, 1.0), (9, 0.9), (40, 0.15), (200, 0.15)] * 20:
-        spans, ids = choose_spans(length, rate, rng), list(range(length))
+        spans, ids = noise_spans(length, rate, rng), list(range(length))
         assert sum(stop - start for start, stop in spans) == max(1, round(rate * length))
         assert (np.diff(np.ravel(spans)) > 0).all() and spans[-1][1] <= length
         assert len(spans) == 10 or length < 200

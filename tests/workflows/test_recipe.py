@@ -42,7 +42,7 @@ def test_the_papers_recipe_is_the_default(begun):
     for flags in "", "--recipe paper":
         model, objective, settings = begun(flags)
         assert (model.architecture.name, model.config.hidden_size) == ("BERT", 128)
-        assert objective.options == (0.15, False, True, (0.8, 0.1))
+        assert objective.options == (0.15, False, True, (0.8, 0.1), None)
         assert settings == Settings(lr=1e-3, max_length=128)
 
 
