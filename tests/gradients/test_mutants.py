@@ -7,6 +7,7 @@ import copy
 import importlib
 import inspect
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,8 +15,17 @@ import pytest
 from minibert import Parameter, check_gradients, ops
 from minibert.gradcheck.call import Call
 from minibert.gradcheck.cases import Sizes, operation_cases
+from minibert.ops import xl_attention as xl
+from minibert.ops.biased_attention import biased_attention
+from minibert.ops.cross_attention import cross_attention
+from minibert.ops.gated_feed_forward import gated_feed_forward
+from minibert.ops.low_rank import low_rank
 from minibert.ops.lstm import LstmWeights, lstm
 from minibert.ops.mean_rows import mean_rows
+from minibert.ops.relative_attention import Distances, relative_attention
+from minibert.ops.rms_norm import rms_norm
+from minibert.ops.rows import real_tokens
+from minibert.ops.weighted_cross_entropy import weighted_cross_entropy
 from tests.helpers import ROOT
 from tests.mutate import mutants
 
@@ -40,7 +50,38 @@ def cases(seed):
     gates = LstmWeights(ops.Dense(weights(4 * H, H), weights(4 * H)), weights(4 * H, H))
     found["embedding"] = [(ops.embedding, (ids, weights(V, H)))]
     found["cross_entropy"] = [(ops.cross_entropy, (rng.standard_normal((3, V)), ids[:3], 5))]
-    return found | {"lstm": [(lstm, (x, lengths, gates))], "mean_rows": [(mean_rows, (x, lengths))]}
+    found |= {"lstm": [(lstm, (x, lengths, gates))], "mean_rows": [(mean_rows, (x, lengths))]}
+    later = later_cases(rng, weights) if seed % 15 == 0 else {}  # which take the longest
+    return found | {name: [case] for name, case in later.items()}
+
+
+def later_cases(rng, weights):
+    """Those of T5, XLNet, LoRA and class weights."""
+    lengths, b, t, d = np.array(LENGTHS), len(LENGTHS), max(LENGTHS), H // A
+    x, qkv, kv = (0.5 * rng.standard_normal((N, parts * H)) for parts in (1, 3, 2))
+    (q, k, v), bias = 0.5 * rng.standard_normal((3, b, A, t, d)), rng.standard_normal((b, A, t, t))
+    noise, by_head = (
+        ops.Noise(0.25, rng.integers(2**32, size=size, dtype=np.uint32)) for size in (N, (b, A, t))
+    )
+    allowed = np.broadcast_to(real_tokens(lengths)[:, None], (b, t, t))
+    apart = np.broadcast_to(np.arange(t)[:, None] - np.arange(t), (b, t, t))
+    pairs = xl.Pairs(apart, rng.integers(2, size=(b, t, t)), allowed)
+    own = xl.XlWeights(*(weights(*size) for size in [(A, d)] * 3 + [(H, A, d), (2, A, d)]))
+    layers = (ops.Dense(weights(m, n), weights(m)) for m, n in [(F, H), (F, H), (H, F)])
+    weighted = partial(weighted_cross_entropy, weights=0.5 + rng.random(N), total=5.0)
+    scaled = partial(relative_attention, scale=0.5)
+    return {
+        "biased_attention": (biased_attention, (q, k, v, bias, allowed[:, None], by_head)),
+        "cross_attention": (cross_attention, (x, kv, lengths, np.roll(lengths, 1), A, noise)),
+        "relative_attention": (scaled, (qkv, lengths, A, Distances(weights(32, A)), noise)),
+        "xl_attention": (xl.xl_attention, (qkv, lengths, A, own, pairs, noise)),
+        "scores_by_kind": (xl.scores_by_kind, (q, rng.standard_normal((2, A, d)), pairs.differ)),
+        "project": (xl.project, (x, weights(H, A, d))),
+        "rms_norm": (rms_norm, (x, weights(H), 1e-6)),
+        "gated_feed_forward": (gated_feed_forward, (x, *layers, "gelu")),
+        "low_rank": (low_rank, (x, weights(8, H), weights(F, 8))),
+        "weighted_cross_entropy": (weighted, (x[:, :9], rng.integers(9, size=N))),
+    }
 
 
 def backward_in(tree):
@@ -67,7 +108,7 @@ def slips(backward):
         elif isinstance(node, ast.Attribute) and node.attr == "sum":
             others = [text.removesuffix("sum") + "mean"]
         elif isinstance(node, ast.Call) and "backward" in ast.unparse(node.func):
-            others = [ast.unparse(node.args[0])]
+            others = [ast.unparse(node.args[0]).removeprefix("*")]
         elif isinstance(node, ast.Return):
             parts = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
             parts = list(map(ast.unparse, parts))

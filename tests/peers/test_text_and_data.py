@@ -91,7 +91,8 @@ def test_every_published_file_has_its_row_count(name):
     minibert.download(name)
     for file in entry["files"].values():
         path = cache_folder() / file["file"]  # as a user's file, with no columns given
-        rows = TextFile(path) if name == "wikitext2" else minibert.read_data(entry["task"], path)
+        is_lines = name in ("wikitext2", "multi30k")  # the second has a file for each language
+        rows = TextFile(path) if is_lines else minibert.read_data(entry["task"], path)
         assert sum(1 for _ in rows) == file["rows"]
 
 
