@@ -27,7 +27,8 @@ def search(
     json: flag.Json = False,
 ) -> None:
     """Find the passages that are nearest in meaning to a query."""
-    if backend == "auto" and index and not rerank and Index(index.expanduser()).is_made():
+    is_plain = backend == "auto" and precision == "float32" and not rerank
+    if is_plain and index and Index(index.expanduser()).is_made():
         backend = "numpy"  # loading the kernels would take longer than the query does
     with flag.running_on(backend, precision):
         hits = minibert.search(

@@ -20,6 +20,8 @@ _NAMES = {
     "pair": "positive passage context document answer",
     "choices": "negative negatives hardnegative hardnegatives",
 }
+_JUDGED = "query-id", "corpus-id", "score"
+_GRADE = re.compile(r"-?\d{1,9}(\.\d+)?([eE][+-]?\d{1,2})?")
 
 
 class Collection(NamedTuple):
@@ -103,29 +105,38 @@ def _by_id(file: TextFile) -> dict[str, str]:
     return texts
 
 
-def _judged(passages: dict[str, str], queries: dict[str, str], file: TextFile) -> Collection:
-    """A line has a query's id, a passage's and a grade. TREC's have one more cell, the second."""
-    relevant = defaultdict[str, dict[str, float]](dict)
-    lines = ((number, line) for number, line in file if line.strip())
-    for index, (number, line) in enumerate(lines):
-        cells = [
-            cell.strip().strip('"') for cell in line.strip().split("\t" if "\t" in line else None)
-        ]
-        is_graded = re.fullmatch(r"-?\d{1,9}(\.\d+)?", cells[-1])
-        if index == 0 and not is_graded:
-            continue  # the header
-        if len(cells) not in (3, 4) or not is_graded:
+def _judgements(file: TextFile) -> Iterator[tuple[int, str, str, float]]:
+    """Each line's number, query, passage and grade.
+
+    BEIR's header says where they are. Without it they come in that order, and TREC's files have
+    one more cell, the second.
+    """
+    header: list[str] = []
+    for index, (number, line) in enumerate((n, line) for n, line in file if line.strip()):
+        cells = [x.strip().strip('"') for x in line.rstrip().split("\t" if "\t" in line else None)]
+        if index == 0 and not _GRADE.fullmatch(cells[-1]):
+            header = [re.sub("[_ ]", "-", cell.lower()) for cell in cells]
+            continue
+        if set(_JUDGED) <= set(header):
+            cells = [dict(zip(header, cells)).get(name, "") for name in _JUDGED]
+        if len(cells) not in (3, 4) or not _GRADE.fullmatch(cells[-1]):
             raise MinibertError(
                 f"{file.path}, line {number} must have a query-id, a corpus-id and a score, with "
                 "tabs between them."
             )
-        if not queries.get(cells[0]):
+        yield number, cells[0], cells[-2], float(cells[-1])
+
+
+def _judged(passages: dict[str, str], queries: dict[str, str], file: TextFile) -> Collection:
+    relevant = defaultdict[str, dict[str, float]](dict)
+    for number, query, passage, grade in _judgements(file):
+        if not queries.get(query):
             raise MinibertError(
-                f"{file.path}, line {number} is for the query {quoted(cells[0])}, which has no "
+                f"{file.path}, line {number} is for the query {quoted(query)}, which has no "
                 "text in the queries; add it there, or remove the line."
             )
-        if float(cells[-1]) > 0:
-            relevant[cells[0]][cells[-2]] = float(cells[-1])
+        if grade > 0:
+            relevant[query][passage] = grade
     lost = {key for grades in relevant.values() for key in grades if key not in passages}
     if not any(passages.get(key) for grades in relevant.values() for key in grades):
         raise MinibertError(f"{file.path} marks none of the corpus's passages as relevant.")

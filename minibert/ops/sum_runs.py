@@ -10,5 +10,5 @@ def sum_runs(x: Array, lengths: Array) -> tuple[Array, Backward]:
     Adding rows up is the backward of copying them, and copying them the backward of adding.
     """
     owners = np.repeat(np.arange(len(lengths)), lengths)
-    _, add_up = take_rows(np.zeros_like(x, shape=(len(lengths), x.shape[1])), owners)
+    _, add_up = take_rows(np.zeros((len(lengths), x.shape[1]), x.dtype, like=x), owners)
     return add_up(x), lambda dy: take_rows(dy, owners)[0]

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 import minibert
 from minibert import Example, MinibertError, Settings
-from minibert.data.collections import Collection
+from minibert.data.collections import Collection, read_beir
 from minibert.gradcheck.model_cases import CONFIG, TOKENIZER, small_model
 from minibert.workflows import index as indexes
 from minibert.workflows.retrieval import ranking_scores
@@ -133,6 +133,19 @@ def test_any_model_is_scored_on_a_folder_in_beirs_layout(beir, model):
         minibert.evaluate(model, beir, split="dev")
     with pytest.raises(MinibertError, match="a collection, for `evaluate`"):
         minibert.finetune("retrieve", beir, model=model)
+
+
+@pytest.mark.parametrize(
+    "judged",
+    [
+        "query-id\tcorpus-id\tscore\tjudge\n0\td0\t2\t7\n",
+        "\tScore\tCorpus_ID\tQuery_ID\n5\t2.0E+00\td0\t0\n",
+        "0 Q0 d0 2\n",
+    ],
+)
+def test_judgements_are_found_by_their_header_or_in_trecs_order(judged, beir):
+    (beir / "qrels/test.tsv").write_text(judged, encoding="utf-8")
+    assert read_beir(beir, None, {}).queries == [("The ferry left at dawn.", {"d0": 2})]
 
 
 @pytest.mark.parametrize(
