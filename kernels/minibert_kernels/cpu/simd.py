@@ -150,6 +150,7 @@ def _loader(kind: VectorType) -> Any:
 
 
 load = _loader(Vector)
+load_double = _loader(VectorType(types.float32, 2 * LANES))
 load_wide = _loader(VectorType(types.float32, WIDE))  # LLVM spreads it over several registers
 
 

@@ -13,6 +13,7 @@ from minibert_kernels.cpu.machine import LANES, WIDE
 from minibert_kernels.cpu.simd import (
     Floats,
     load,
+    load_double,
     load_wide,
     prefetch,
     splat,
@@ -52,6 +53,7 @@ def pack(panels: Floats, stride: int, b: Floats, down: int, across: int, k: int,
 def multiplier(add_product: Any, label: str) -> tuple[Any, Any]:
     """Make `multiply` and `stream` from the step that differs between precisions: sums + a * b."""
     wide_tile = _tile_function(add_product, load_wide, WIDE, f"{label}_wide")
+    double_tile = _tile_function(add_product, load_double, 2 * LANES, f"{label}_double")
     narrow_tile = _tile_function(add_product, load, LANES, f"{label}_narrow")
 
     @helper
@@ -72,12 +74,10 @@ def multiplier(add_product: Any, label: str) -> tuple[Any, Any]:
                 later = own + (ROWS + min(j // WIDE * share, ROWS - share)) * down, share, down
                 if n - j > WIDE // 2:
                     wide_tile(to, c_down, own, down, across, panel, rows, n - j, k, add, later)
-                    continue
-                for lane in range(0, n - j, LANES):
-                    narrow_tile(
-                        to + lane, c_down, own, down, across, panel + lane,
-                        rows, n - j - lane, k, add, later,
-                    )  # fmt: skip
+                elif n - j > LANES:
+                    double_tile(to, c_down, own, down, across, panel, rows, n - j, k, add, later)
+                else:
+                    narrow_tile(to, c_down, own, down, across, panel, rows, n - j, k, add, later)
 
     @helper
     @variant(label)
