@@ -30,8 +30,7 @@ def from_spans(examples: Iterable[tuple[Example, Any]]) -> Iterator[Example]:
 
 def _words(text: str) -> list[str]:
     """Those that `predict` will find."""
-    normalizer = Normalizer(lowercase=False, strip_accents=False)
-    return [w.text for chunk in normalizer.chunks.findall(text) for w in normalizer.words(chunk)]
+    return Normalizer(lowercase=False, strip_accents=False).split(text)
 
 
 def _tagged(example: Example, text: Any) -> Example:

@@ -21,14 +21,11 @@ def integrated_gradients(score: Score, x: Array, blank: Array, steps: int, at_on
     to score(x) - score(blank), as nearly as the steps allow. They are Gauss and Legendre's.
     """
     nodes, weights = np.polynomial.legendre.leggauss(steps)  # for an integral from -1 to 1
-    mean_gradient = np.zeros_like(x)
+    alphas, shares, mean_gradient = (nodes + 1) / 2, weights / 2, np.zeros_like(x)
     for start in range(0, steps, at_once):
-        alphas, shares = (
-            (nodes[start : start + at_once] + 1) / 2,
-            weights[start : start + at_once] / 2,
-        )
-        _, backward = score(blank + alphas[:, None, None] * (x - blank))
-        mean_gradient += backward(shares).sum(axis=0)
+        some = slice(start, start + at_once)
+        _, backward = score(blank + alphas[some, None, None] * (x - blank))
+        mean_gradient += backward(shares[some]).sum(axis=0)
     return ((x - blank) * mean_gradient).sum(axis=1)
 
 
@@ -38,7 +35,7 @@ def occlusion(score: Score, x: Array, blank: Array, at_once: int) -> Array:
     It needs no gradient. But where two tokens say the same, it credits neither.
     """
     (whole,), falls = score(x[None])[0], []
+    is_blank = np.eye(len(x), dtype=bool)[:, :, None]  # version i lacks token i
     for start in range(0, len(x), at_once):
-        is_blank = np.eye(len(x), dtype=bool)[start : start + at_once, :, None]
-        falls.append(whole - score(np.where(is_blank, blank, x))[0])
+        falls.append(whole - score(np.where(is_blank[start : start + at_once], blank, x))[0])
     return np.concatenate(falls) * (x != blank).any(axis=1)

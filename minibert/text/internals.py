@@ -27,7 +27,7 @@ def pieces_by_word(tokenizer: Tokenizer, text: str) -> list[list[Piece]]:
 def words_of(tokenizer: Tokenizer, text: str) -> list[str]:
     """Words and punctuation marks, without the case or accents that our WordPiece cannot write."""
     rules = getattr(tokenizer, "_normalizer", Normalizer(lowercase=False, strip_accents=False))
-    return [word.text for chunk in rules.chunks.findall(text) for word in rules.words(chunk)]
+    return rules.split(text)
 
 
 def continuations(tokenizer: Tokenizer) -> list[bool]:

@@ -35,6 +35,10 @@ class Normalizer(NamedTuple):
         """Matches what lies between spaces."""
         return re.compile(_CHUNKS if self.split_chinese else _CHUNKS_WITH_CHINESE_WHOLE)
 
+    def split(self, text: str) -> list[str]:
+        """A whole text's words and punctuation marks, without their places."""
+        return [word.text for chunk in self.chunks.findall(text) for word in self.words(chunk)]
+
     def words(self, chunk: str) -> list[Word]:
         """Normalise a chunk, and make each punctuation mark a word: "Café's" gives cafe ' s."""
         words: list[tuple[list[str], list[int]]] = []

@@ -156,14 +156,10 @@ def _plan(model: Model, rank: int | None, freeze: int) -> tuple[set[str], list[s
     low = {n for n in body if n.startswith("embeddings.") or depths.get(n, layers) < freeze}
     if not rank:
         return low, []
-    kept = {
-        n for n in model.parameters if n in body or (has_decoder(model) and n.startswith(DECODER))
-    }
-    adapted = [
-        n
-        for n, p in model.parameters.items()
-        if n in kept - low and _LAYER.match(n) and n.endswith(".weight") and len(p.shape) == 2
-    ]
+    decoder = {n for n in model.parameters if n.startswith(DECODER)} if has_decoder(model) else ()
+    kept = {*body, *decoder} & model.parameters.keys()
+    upper = (n for n in model.parameters if n in kept and n not in low and _LAYER.match(n))
+    adapted = [n for n in upper if n.endswith(".weight") and len(model.parameters[n].shape) == 2]
     if not adapted:
         raise MinibertError(
             f"--lora finds no layer's matrix to adapt in this {name}; leave it out."

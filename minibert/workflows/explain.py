@@ -73,22 +73,26 @@ def explain(
         blank, bottom = logits.of_ids(np.where(is_added, encoding.ids, model.tokenizer.pad_id))
         logits.output = output = int(top.argmax()) if label is None else task.labels.index(label)
         change, at_once = float(top[output] - bottom[output]), max(_TOKENS_AT_ONCE // len(x), 1)
-        for count in [steps] if steps else _STEPS:
-            if method == "occlusion":
-                scores = occlusion(logits, x, blank, at_once)
-            else:
+        if method == "occlusion":
+            scores = occlusion(logits, x, blank, at_once)
+        else:
+            for count in [steps] if steps else _STEPS:
                 scores = integrated_gradients(logits, x, blank, count, at_once)
-            error = abs(float(scores.sum()) - change) / max(abs(change), 1e-6)
-            if method == "occlusion" or error < _NEAR_ENOUGH:
-                break
-    if method != "occlusion" and error > _TOO_FAR:
-        log.warning(
-            f"With {count:,} steps, the scores miss the change by {error:.1%}; try more --steps."
-        )
+                if (miss := _error(scores, change)) < _NEAR_ENOUGH:
+                    break
+            if miss > _TOO_FAR:
+                log.warning(
+                    f"With {count:,} steps, the scores miss the change by {miss:.1%}; "
+                    "try more --steps."
+                )
     unit = scale_of(model.purpose)
     found = {"tokens": encoding.tokens, "scores": (unit * scores).tolist()}
     name = task.labels[output] if task.labels else None
-    return found | {"label": name, "change": unit * change, "error": error}
+    return found | {"label": name, "change": unit * change, "error": _error(scores, change)}
+
+
+def _error(scores: Array, change: float) -> float:
+    return abs(float(scores.sum()) - change) / max(abs(change), 1e-6)
 
 
 class _Logits:

@@ -54,11 +54,10 @@ def generate(model: Model | PathLike, text: str, *, tokens: int = 20) -> str:
     pasts, cached = defaultdict[int, Past](Past), 0
     for _ in progress(range(tokens), desc="Generating", unit=" tokens"):
         seen = np.array([*opening, *ids[-room:]])
+        batch = batch_of_ids([seen])
         if may_cache and len(ids) <= room:  # after that, every token's position changes each time
             batch, cached = continuation(seen[None], cached, pasts), len(seen)
-            logits, _ = objective.guess(model, batch, rows=batch.lengths)  # the row after the last
-        else:
-            logits, _ = objective.guess(model, batch_of_ids([seen]), rows=np.array([len(seen)]))
+        logits, _ = objective.guess(model, batch, rows=batch.lengths)  # the row after the last
         best = int(finite(logits)[0, : len(tokenizer)].argmax())
         if best == tokenizer.sep_id:
             break

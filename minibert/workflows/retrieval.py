@@ -80,8 +80,7 @@ def _bm25(passages: Sequence[str], queries: Sequence[str]) -> Iterator[Array]:
     rules, index = Normalizer(), bm25s.BM25()
 
     def words(text: str) -> list[str]:
-        found = (word.text for chunk in rules.chunks.findall(text) for word in rules.words(chunk))
-        return [word for word in found if word.isalnum()] or [text]
+        return [word for word in rules.split(text) if word.isalnum()] or [text]
 
     index.index([words(text) for text in passages], show_progress=False)
     return (index.get_scores(words(text)) for text in queries)
